@@ -1,0 +1,32 @@
+"""One ordinary photo in, its HDR lighting out.
+
+Public names resolve on first use, so importing the package loads no heavy library.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Camera": "light.camera",
+    "ChromeballError": "errors",
+    "Estimator": "estimators.estimator",
+    "Probe": "probe",
+    "Settings": "estimators.settings",
+    "estimate": "estimators.estimator",
+    "evaluate": "evaluation.evaluate",
+    "save_preview": "preview",
+    "train_instant": "training.instant",
+    "unwrap": "estimators.unwrap",
+    "verify": "evaluation.verify",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

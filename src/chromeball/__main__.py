@@ -1,0 +1,3 @@
+from chromeball.cli import main
+
+main()

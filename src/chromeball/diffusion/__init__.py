@@ -1,0 +1,1 @@
+"""The one denoising loop, and what makes it fast."""

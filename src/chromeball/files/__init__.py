@@ -1,0 +1,1 @@
+"""Photos in, HDR in and out, and writes that lose nothing."""

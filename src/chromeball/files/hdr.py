@@ -1,0 +1,114 @@
+"""Floating-point pictures, through OpenImageIO. It reports errors as return values; here they become exceptions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import OpenImageIO as oiio
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.errors import ChromeballError, require
+from chromeball.files.sources import check_file, check_size
+from chromeball.light.colour import REC709, to_rec709
+from chromeball.progress import log
+
+HDR_SUFFIXES = (".exr", ".hdr")
+_LARGEST_HALF = 65504.0
+
+
+def read_hdr(path: Path) -> Tensor:
+    """Linear Rec. 709 light, `(height, width, 3)`, finite and non-negative. Repairs are counted in a warning."""
+    with _opened(path) as file:
+        spec = file.spec()
+        check_size(path, spec.width, spec.height)
+        check_size(path, spec.full_width, spec.full_height)
+        require(
+            spec.format.basetype in (oiio.HALF, oiio.FLOAT, oiio.DOUBLE),
+            f"{path}: an ordinary picture, not HDR; `chromeball estimate` makes a probe from a photo",
+        )
+        channels = _colour_channels(path, spec.channelnames)
+        first = min(channels)
+        pixels = file.read_image(0, 0, first, max(channels) + 1, oiio.FLOAT)
+        if pixels is None or file.has_error:
+            raise ChromeballError(f"{path}: the file is truncated or damaged ({_gist(file.geterror())})")
+    linear = torch.from_numpy(pixels)
+    if channels != [first, first + 1, first + 2]:
+        linear = linear[..., [channel - first for channel in channels]]
+    if spec.roi != spec.roi_full:  # an EXR stores only its data window, which may be cropped or overscanned
+        left, top = spec.x - spec.full_x, spec.y - spec.full_y
+        linear = F.pad(
+            linear, (0, 0, left, spec.full_width - spec.width - left, top, spec.full_height - spec.height - top)
+        )
+    linear = _repair(path, linear)
+    primaries = spec.getattribute("chromaticities")
+    if primaries and not np.allclose(primaries, REC709, atol=1e-3):
+        linear = to_rec709(linear, primaries).clamp(min=0)
+    return linear
+
+
+def read_attribute(path: Path, name: str) -> str | None:
+    with _opened(path) as file:
+        return file.spec().getattribute(name)
+
+
+def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str, str] | None = None) -> None:
+    """Writes float32 EXR or Radiance HDR, as `suffix` says. Only EXR keeps `attributes`. Raises `OSError`."""
+    height, width, channels = linear.shape
+    spec = oiio.ImageSpec(width, height, channels, oiio.FLOAT)
+    for name, value in {"compression": "zip:1", **(attributes or {})}.items():
+        spec.attribute(name, value)
+    file = oiio.ImageOutput.create(suffix.lstrip(".").lower())
+    if not (file.open(str(path), spec) and file.write_image(np.ascontiguousarray(linear, np.float32)) and file.close()):
+        raise OSError(_gist(file.geterror()))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    check_file(path)
+    file = oiio.ImageInput.open(str(path))
+    if file is None:
+        raise ChromeballError(f"{path}: not an HDR picture, or a damaged one ({_gist(oiio.geterror())})")
+    try:
+        yield file
+    finally:
+        file.close()
+
+
+def _gist(message: str) -> str:
+    return message.strip().partition("\n")[0]
+
+
+def _colour_channels(path: Path, names: tuple[str, ...]) -> list[int]:
+    """Plain RGB, else the one layer that has colour (Blender names it `Combined`), else grey."""
+    layers = [name[:-1] for name in names if name == "R" or name.endswith(".R")]
+    main = [layer for layer in layers if not layer or layer.endswith("Combined.")] or layers
+    if (len(main) == 1 or "" in main) and all(min(main) + colour in names for colour in "RGB"):
+        return [names.index(min(main) + colour) for colour in "RGB"]
+    require(
+        len(names) == 1 or set(names) == {"Y", "A"},
+        f"{path}: cannot tell which of its channels ({', '.join(names[:12])}) hold the colour; save it as plain RGB",
+    )
+    return [0, 0, 0]
+
+
+def _repair(path: Path, linear: Tensor) -> Tensor:
+    lowest, highest = linear.aminmax()
+    if lowest >= 0 and highest.isfinite():
+        return linear
+    faults = {"negative": linear < 0, "NaN": linear.isnan(), "overflowed": linear.isposinf()}
+    counts = [f"{count} {kind}" for kind, where in faults.items() if (count := int(where.any(-1).sum()))]
+    log.warning("%s: repaired texels: %s", path, ", ".join(counts))
+    linear = linear.nan_to_num(nan=0, posinf=0, neginf=0).clamp_(min=0)
+    linear.masked_fill_(faults["overflowed"], max(_LARGEST_HALF, float(linear.max())))
+    rows, columns, channels = faults["NaN"].nonzero().T
+    total, known = torch.zeros(len(rows)), torch.zeros(len(rows))
+    for down, across in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+        neighbour = ((rows + down).clamp(0, len(linear) - 1), (columns + across) % linear.shape[1], channels)
+        total += linear[neighbour]
+        known += ~faults["NaN"][neighbour]
+    linear[rows, columns, channels] = total / known.clamp(min=1)
+    return linear

@@ -1,0 +1,121 @@
+"""Display-encoded pictures, through Pillow: read upright, and written with a note of where they came from."""
+
+import io
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+from torch import Tensor
+
+from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.atomic import replacing
+from chromeball.files.sources import MAX_PIXELS, check_file, check_size
+from chromeball.progress import log
+
+HEIC_SUFFIXES = (".heic", ".heif", ".hif")
+PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".avif", ".bmp", *HEIC_SUFFIXES)
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF"]
+_NOTE = "chromeball"
+
+if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse a 200-megapixel phone photo
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+if find_spec("pillow_heif"):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    _FORMATS.append("HEIF")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """A picture whose size has been checked and whose pixels are not yet decoded. Decode them inside the block."""
+    check_file(path)
+    try:
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that its tag turns sideways.
+        with (
+            path.open("rb") as file,
+            warnings.catch_warnings(action="ignore"),
+            Image.open(file, "r", _FORMATS) as image,
+        ):
+            check_size(path, *image.size)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise ChromeballError(f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down") from error
+    except UnidentifiedImageError as error:
+        with path.open("rb") as file:
+            if "HEIF" not in _FORMATS and file.read(12)[4:] in _HEIC_BRANDS:
+                raise ChromeballError(f"{path}: HEIC needs an extra: install chromeball[heic] (pillow-heif)") from error
+        raise ChromeballError(f"{path}: not a picture in a known format, or a damaged one") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+        raise ChromeballError(f"{path}: the file is truncated or damaged ({cause(error)})") from error
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Decoded and turned as its EXIF says, with 8-bit L, RGB or CMYK pixels (and alpha) in its own profile."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        info = {key: value for key, value in image.info.items() if key != "transparency"}
+        image = Image.fromarray(((np.asarray(image).astype(np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
+        image.info = info
+    grey = image.mode in ("1", "L", "LA", "La")
+    mode = "CMYK" if image.mode == "CMYK" else ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
+    return image if image.mode == mode else image.convert(mode)
+
+
+def to_srgb(image: Image.Image, name: object) -> Image.Image:
+    """An `upright` picture as sRGB: RGB, or RGBA if it has alpha."""
+    colour = image.convert(image.mode[:-1]) if image.mode.endswith("A") else image
+    if profile := image.info.get("icc_profile"):
+        try:
+            source, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+            intent, flags = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.BLACKPOINTCOMPENSATION
+            colour = ImageCms.buildTransform(source, srgb, colour.mode, "RGB", intent, flags=flags).apply(colour)
+        except (OSError, ImageCms.PyCMSError):
+            log.warning("%s: its colour profile is damaged or is not for its pixels; reading them as sRGB", name)
+    colour = colour.convert("RGB")
+    colour.info = {}
+    if image.mode.endswith("A"):
+        colour.putalpha(image.getchannel("A"))
+    return colour
+
+
+def to_tensor(image: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(image))
+
+
+def to_image(levels: Tensor) -> Image.Image:
+    return Image.fromarray(levels.cpu().numpy())
+
+
+def read_note(path: Path) -> dict[str, Any] | None:
+    """What `write_png` noted in a picture; None for anyone else's file."""
+    with suppress(ChromeballError, KeyError, ValueError):
+        with opened(path) as image:
+            text = image.info.get(_NOTE, "")
+        return json.loads(text)
+    return None
+
+
+def check_png(path: Path, note: Mapping[str, Any], force: bool) -> None:
+    """Refuses a path that holds anything but a picture of ours with the same note."""
+    require(
+        force or not path.exists() or read_note(path) == note,
+        f"{path}: already exists and was not made from the same source in the same way; --force replaces it",
+    )
+
+
+def write_png(path: Path, image: Image.Image, note: Mapping[str, Any], force: bool = False) -> None:
+    """Saves a picture with a note, by which later runs know it as an output and as theirs to replace."""
+    check_png(path, note, force)
+    info = PngImagePlugin.PngInfo()
+    info.add_text(_NOTE, json.dumps(note))
+    with replacing(path) as partial:
+        image.save(partial, "PNG", pnginfo=info, compress_level=3)

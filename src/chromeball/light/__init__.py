@@ -1,0 +1,1 @@
+"""Physics on tensors: no files, no models. Pictures and maps are `(..., height, width, 3)`."""

@@ -1,0 +1,90 @@
+"""The pinhole camera that a photo, and so its probe, belongs to."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.errors import require
+from chromeball.light.frame import lookup
+
+DEFAULT_FOV_DEGREES = 65.0
+"""About a phone's main lens."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Maps follow the camera, not gravity: pitch and roll say where the horizon lies in them."""
+
+    fov_degrees: float = DEFAULT_FOV_DEGREES
+    """Across the picture's longer side."""
+    aspect: float = 4 / 3
+    """Width over height."""
+    pitch_degrees: float = 0.0
+    """Positive looks up."""
+    roll_degrees: float = 0.0
+    """Positive lowers the camera's right side."""
+    height_metres: float = 1.5
+    """Above the ground."""
+
+    def __post_init__(self) -> None:
+        require(0 < self.fov_degrees < 180, f"the field of view must lie between 0 and 180, not {self.fov_degrees:g}")
+
+    @classmethod
+    def from_vertical_fov(cls, degrees: float, aspect: float, pitch_degrees: float = 0.0) -> "Camera":
+        return cls(_scaled_fov(degrees, max(aspect, 1)), aspect, pitch_degrees)
+
+    @property
+    def half_extent(self) -> tuple[float, float]:
+        """Half the picture's width and height, one unit in front of the camera."""
+        half = math.tan(math.radians(self.fov_degrees) / 2)
+        return half * min(self.aspect, 1), half / max(self.aspect, 1)
+
+    def reframed(self, aspect: float) -> "Camera":
+        """The same lens and shorter side, with the longer side cropped or extended to `aspect`."""
+        factor = max(aspect, 1 / aspect) / max(self.aspect, 1 / self.aspect)
+        return replace(self, fov_degrees=_scaled_fov(self.fov_degrees, factor), aspect=aspect)
+
+    def to_level(self) -> Tensor:
+        """The 3x3 rotation from the camera's frame to one with the same heading and a level horizon."""
+        return levelling(*torch.tensor([self.pitch_degrees, self.roll_degrees], dtype=torch.float32).deg2rad())
+
+    def rays(self, points: Tensor) -> Tensor:
+        """Unit directions through (right, down) points of the picture, whose edges are at -1 and 1."""
+        return rays_through(points, points.new_tensor(self.half_extent))
+
+    def project(self, rays: Tensor) -> Tensor:
+        """The inverse of `rays`. What is behind the camera lands far outside the picture."""
+        half_width, half_height = self.half_extent
+        points = rays[..., :2] * rays.new_tensor([1 / half_width, -1 / half_height])
+        return torch.where(rays[..., 2:] < -1e-4, points / -rays[..., 2:], torch.copysign(rays.new_tensor(1e4), points))
+
+    def photograph(self, radiance: Tensor, height: int, width: int) -> Tensor:
+        """What this camera sees of a level panorama, in linear light."""
+        rays = self.rays(pixel_centres(height, width, radiance.device))
+        return lookup(radiance, rays @ self.to_level().T.to(rays))
+
+
+def pixel_centres(height: int, width: int, device: torch.device | str | None = None) -> Tensor:
+    """(right, down) of every pixel, `(height, width, 2)`, with the picture's edges at -1 and 1."""
+    across, down = ((torch.arange(count, device=device) + 0.5) * (2 / count) - 1 for count in (width, height))
+    return torch.stack(torch.meshgrid(across, down, indexing="xy"), -1)
+
+
+def rays_through(points: Tensor, half_extent: Tensor) -> Tensor:
+    """`Camera.rays` for a batch of lenses that broadcasts against the points."""
+    right, down = (points * half_extent).unbind(-1)
+    return F.normalize(torch.stack([right, -down, -torch.ones_like(right)], -1), dim=-1)
+
+
+def levelling(pitch: Tensor, roll: Tensor) -> Tensor:
+    """`Camera.to_level` for a batch of angles in radians, `(..., 3, 3)`."""
+    cp, sp, cr, sr = pitch.cos(), pitch.sin(), roll.cos(), roll.sin()
+    entries = [cr, sr, torch.zeros_like(cp), -cp * sr, cp * cr, -sp, -sp * sr, sp * cr, cp]
+    return torch.stack(entries, -1).unflatten(-1, (3, 3))
+
+
+def _scaled_fov(degrees: float, factor: float) -> float:
+    return degrees if factor == 1 else math.degrees(2 * math.atan(math.tan(math.radians(degrees) / 2) * factor))

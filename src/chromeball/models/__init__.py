@@ -1,0 +1,1 @@
+"""The table of checkpoints, and how they reach a device."""
