@@ -1,0 +1,167 @@
+"""A map as a few distant lights and the ambient light that remains.
+
+A source is a connected patch far brighter than the rest of the map. Its light is what rises above a floor, and the
+floor stays in the ambient map. A wide window does not shade quite like one direction, so its floor is raised until
+the difference fits `TOLERANCE`. The split therefore holds even in renderers whose lights have no size.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.light.colour import luminance
+from chromeball.light.frame import angle_between, direction, directions, energy, resize, solid_angles
+from chromeball.light.shading import irradiance
+
+Triple = tuple[float, float, float]
+
+SUN_DEGREES = 0.53
+TOLERANCE = 0.018
+"""The most that all lights together may change irradiance, as a share of its peak."""
+_HEIGHT = 64
+"""Sources are told apart at this size, so by gaps of about 8 degrees."""
+_CONTRAST = 6.0
+"""A source is this many times as bright as the mean of the rest."""
+_LEAST_SHARE = 0.02
+"""A source gives at least this share of the peak irradiance."""
+
+
+@dataclass(frozen=True)
+class Light:
+    direction: Triple
+    """A unit vector towards the light."""
+    irradiance: Triple
+    """Linear RGB, on a surface that faces it."""
+    angular_diameter_degrees: float
+
+    @property
+    def strength(self) -> float:
+        """The largest channel of `irradiance`."""
+        return max(self.irradiance)
+
+    @property
+    def colour(self) -> Triple:
+        """`irradiance` over `strength`."""
+        red, green, blue = (channel / self.strength for channel in self.irradiance)
+        return red, green, blue
+
+
+def split(radiance: Tensor, max_lights: int) -> tuple[list[Light], Tensor]:
+    """The key lights of one map, strongest first, and the map without them."""
+    small = resize(radiance, _HEIGHT)
+    peak = irradiance(small, directions(16)).amax((0, 1))
+    patches = _patches(small.amax(-1), _LEAST_SHARE * float(peak.max()))[:max_lights]
+    owner = torch.full(small.shape[:2], -1)
+    for index, patch in reversed(list(enumerate(patches))):
+        owner[_spread(patch)] = index
+    coarse = (torch.arange(2 * len(radiance)) * 2 + 1) * _HEIGHT // (2 * len(radiance))
+    fine_owner = owner.to(torch.int16)[coarse[: len(radiance), None], coarse]
+    sources = []
+    for index, patch in enumerate(patches):
+        around = small.amax(-1)[_spread(patch) & ~patch]
+        source = _Source(radiance, fine_owner == index, peak.clamp(min=0.1 * float(peak.max())))
+        if len(source.level) and source.level.max() > around.median():
+            sources.append((source, float(around.median())))
+
+    lights, ambient, allowance = [], radiance.clone(), TOLERANCE
+    sources.sort(key=lambda pair: pair[0].error(pair[1]), reverse=True)
+    while sources:  # the narrowest go first, and leave what they do not need of the tolerance to the rest
+        source, floor = sources.pop()
+        floor = source.lowest_floor(floor, allowance / (len(sources) + 1))
+        allowance -= source.error(floor)
+        if source.level.max() > floor:
+            lights.append(source.light(floor))
+            ambient[source.texels] *= source.kept(floor)
+    return sorted(lights, key=lambda light: -float(luminance(torch.tensor(light.irradiance)))), ambient
+
+
+def tangents(towards: Tensor) -> Tensor:
+    """Two unit vectors, `(2, 3)`, that make a right-handed frame with the unit vector `towards`."""
+    reference = towards.new_tensor([0, 1, 0] if towards[1].abs() < 0.999 else [0, 0, -1])
+    first = F.normalize(torch.linalg.cross(reference, towards), dim=0)
+    return torch.stack([first, torch.linalg.cross(towards, first)])
+
+
+class _Source:
+    """The texels of one patch, at the map's own size."""
+
+    def __init__(self, radiance: Tensor, where: Tensor, peak: Tensor) -> None:
+        self.texels = rows, columns = where.nonzero(as_tuple=True)
+        step = math.pi / len(radiance)
+        self.rays = direction((columns + 0.5) * step - math.pi, math.pi / 2 - (rows + 0.5) * step)
+        self.level = radiance[self.texels].amax(-1)
+        self.flux = radiance[self.texels] * solid_angles(len(radiance))[self.texels][:, None]
+        self.peak = peak
+
+    def kept(self, floor: float) -> Tensor:
+        return torch.where(self.level > floor, floor / self.level, 1)[:, None]
+
+    def error(self, floor: float) -> float:
+        """The largest irradiance error of treating it as one direction, which is on surfaces that it grazes."""
+        flux = self.flux * (1 - self.kept(floor))
+        around = torch.arange(24) * (math.pi / 12)
+        normals = torch.stack([around.cos(), around.sin()], -1) @ tangents(self._centre(flux))
+        return float(((normals @ self.rays.T).clamp_(min=0) @ flux / self.peak).max())
+
+    def lowest_floor(self, floor: float, allowance: float) -> float:
+        if self.error(floor) <= allowance:
+            return floor
+        high = float(self.level.max())
+        low = max(floor, high * 1e-7)
+        for _ in range(12):
+            middle = math.sqrt(low * high)
+            low, high = (low, middle) if self.error(middle) <= allowance else (middle, high)
+        return high
+
+    def light(self, floor: float) -> Light:
+        flux = self.flux * (1 - self.kept(floor))
+        towards = self._centre(flux)
+        offsets, order = angle_between(self.rays, towards).sort()
+        within = flux.sum(-1)[order].cumsum(0)
+        half_energy_radius = offsets[torch.searchsorted(within, within[-1] / 2)]  # a faint halo does not move it
+        diameter = max(2 * math.sqrt(2) * math.degrees(half_energy_radius), SUN_DEGREES)
+        return Light(tuple(towards.tolist()), tuple((self.rays @ towards @ flux).clamp(min=0).tolist()), diameter)
+
+    def _centre(self, flux: Tensor) -> Tensor:
+        return F.normalize(flux.sum(-1) @ self.rays, dim=0, eps=1e-30)
+
+
+def _patches(level: Tensor, least_flux: float) -> list[Tensor]:
+    """Masks of the sources in a small one-channel map, strongest first."""
+    areas = solid_angles(_HEIGHT)
+
+    def within(region: Tensor, threshold: float) -> list[Tensor]:
+        bright = region & (level > threshold)
+        labels = _components(_spread(bright)) * bright  # spreading joins the panes of a window
+        flux = torch.bincount(labels.flatten(), ((level - threshold) * areas).flatten())
+        found: list[Tensor] = []
+        for label in (flux[1:] > least_flux).nonzero() + 1:
+            parts = within(labels == label, 2 * threshold)  # lamps that only their glow joins come apart higher up
+            found += parts if len(parts) > 1 else [labels == label]
+        return found
+
+    threshold = math.inf
+    for _ in range(3):
+        threshold = _CONTRAST * float(energy(level.clamp(max=threshold)[..., None])) / (4 * math.pi)
+    patches = within(level > 0, threshold) if threshold > 0 else []
+    return sorted(patches, key=lambda patch: -float((level * areas)[patch].sum()))
+
+
+def _components(mask: Tensor) -> Tensor:
+    """One positive label for each connected part of a mask, and 0 outside it."""
+    labels = torch.arange(1, mask.numel() + 1).view_as(mask) * mask
+    while True:
+        grown = labels.flatten()[_spread(labels) - 1] * mask
+        if torch.equal(grown, labels):
+            return labels
+        labels = grown
+
+
+def _spread(values: Tensor) -> Tensor:
+    """The largest of each texel and its eight neighbours, across the seam too."""
+    across = values.maximum(values.roll(1, 1)).maximum(values.roll(-1, 1))
+    padded = torch.cat([across[:1], across, across[-1:]])
+    return across.maximum(padded[2:]).maximum(padded[:-2])

@@ -1,0 +1,48 @@
+"""Maps turned about any axis, with their energy kept."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from chromeball.light.frame import direction, directions, energy, lookup, solid_angles
+
+_SPLIT = 4
+"""A bright texel moves as this many by this many pieces."""
+
+
+def yaw(degrees: float) -> Tensor:
+    """The 3x3 rotation about +Y that moves what lies ahead to the right."""
+    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return torch.tensor([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]])
+
+
+def rotate(radiance: Tensor, rotation: Tensor) -> Tensor:
+    """One map, with the light that came from `d` now coming from `rotation @ d`.
+
+    Looking values up is smooth, but can miss a small sun or count it twice. So only the dim part is looked up, and
+    whatever exceeds four times the mean is carried to its new place as energy.
+    """
+    rotation = rotation.to(radiance)
+    if torch.allclose(rotation, torch.eye(3).to(rotation), atol=1e-6):
+        return radiance
+    dim = radiance.minimum(energy(radiance) / math.pi)
+    return _carry(radiance - dim, rotation).add_(lookup(dim, directions(len(radiance), radiance.device) @ rotation))
+
+
+def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
+    height = len(radiance)
+    areas = solid_angles(height, radiance.device)[..., None]
+    ticks = (torch.arange(_SPLIT, device=radiance.device) + 0.5) / _SPLIT
+    pieces = torch.cartesian_prod(ticks, ticks)
+    total = torch.zeros_like(radiance)
+    for texels in radiance.any(-1).nonzero().split(2**19):
+        polar, around = ((texels[:, None] + pieces) * (math.pi / height)).unbind(-1)
+        rays = direction(around - math.pi, math.pi / 2 - polar) @ rotation.T
+        shares = polar.sin() / polar.sin().sum(1, keepdim=True)
+        rows, columns = texels.T
+        with torch.enable_grad():  # the adjoint of a lookup spreads each piece over the four texels around it
+            blank = torch.zeros_like(radiance, requires_grad=True)
+            carried = (radiance[rows, columns] * areas[rows, columns])[:, None] * shares[..., None]
+            total += torch.autograd.grad(lookup(blank, rays), blank, carried)[0]
+    return total.div_(areas)

@@ -1,0 +1,89 @@
+"""What is done to a probe's light: levelled, turned, resized, and taken apart into lights."""
+
+import math
+import os
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from chromeball.errors import require
+from chromeball.files.photos import Photo
+from chromeball.light import frame, harmonics, rotation
+from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
+from chromeball.light.lights import Light, split
+from chromeball.probe import Probe
+
+ProbeSource = Probe | str | os.PathLike[str]
+
+MAX_WIDTH = 16384
+
+
+@dataclass(frozen=True, eq=False)
+class Lighting:
+    """A probe's light with a level horizon: +Y is up, and the camera heads along -Z."""
+
+    lights: list[Light]
+    """Strongest first."""
+    ambient: Probe
+    """All the light that is not in `lights`."""
+    sh: np.ndarray = field(repr=False)
+    """The ambient light's radiance as `(9, 3)` spherical harmonics (see `light.harmonics`)."""
+    sh_total: np.ndarray = field(repr=False)
+    """The same for all the light. Use it alone, never with `lights`."""
+
+
+def as_probe(probe: ProbeSource) -> Probe:
+    return probe if isinstance(probe, Probe) else Probe.load(probe)
+
+
+def find_lights(probe: ProbeSource, max_lights: int = 4) -> Lighting:
+    """Key lights, the ambient map that remains, and spherical harmonics, all levelled to the horizon."""
+    require(0 <= max_lights <= 64, f"the number of lights must be from 0 to 64, not {max_lights}")
+    probe = as_probe(probe)
+    to_level = probe.camera.to_level()
+    lights, ambient = split(probe.tensor, max_lights)  # before levelling, which would widen a sun
+    sh, sh_total = (harmonics.window(harmonics.project(part, to_level)).numpy() for part in (ambient, probe.tensor))
+    lights = [replace(light, direction=tuple((to_level @ torch.tensor(light.direction)).tolist())) for light in lights]
+    return Lighting(lights, level(_holding(probe, ambient)), sh, sh_total)
+
+
+def level(probe: ProbeSource) -> Probe:
+    """The probe of a camera with the same heading and no pitch or roll."""
+    probe = as_probe(probe)
+    levelled = _holding(probe, rotation.rotate(probe.tensor, probe.camera.to_level()))
+    return replace(levelled, camera=replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0))
+
+
+def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
+    """The light turned to the right about the true vertical, and multiplied by `strength`."""
+    require(math.isfinite(turn_degrees), f"the light's turn must be a number of degrees, not {turn_degrees}")
+    require(0 < strength < math.inf, f"the light's strength must be above 0, not {strength:g}")
+    probe = as_probe(probe)
+    to_level = probe.camera.to_level()
+    return _holding(probe, rotation.rotate(probe.tensor, to_level.T @ rotation.yaw(turn_degrees) @ to_level) * strength)
+
+
+def resize(probe: ProbeSource, width: int) -> Probe:
+    """The same light in a map `width` texels wide."""
+    require(2 <= width <= MAX_WIDTH and width % 2 == 0, f"a map's width must be even, from 2 to {MAX_WIDTH}: {width}")
+    probe = as_probe(probe)
+    return _holding(probe, frame.resize(probe.tensor, width // 2))
+
+
+def shares_camera(photo: Photo, probe: Probe) -> bool:
+    """Whether the probe has a camera, unlike someone else's panorama, and that camera has the photo's shape."""
+    known = probe.record.method is not None or probe.camera != Camera()
+    return known and math.isclose(probe.camera.aspect, photo.aspect, rel_tol=0.02)
+
+
+def camera_for(photo: Photo, probe: Probe) -> Camera:
+    """The probe's camera if they share it; else a level one with the photo's own lens."""
+    if shares_camera(photo, probe):
+        return replace(probe.camera, aspect=photo.aspect)
+    return Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect)
+
+
+def _holding(probe: Probe, radiance: Tensor) -> Probe:
+    return replace(probe, radiance=radiance.numpy(), balls={})
