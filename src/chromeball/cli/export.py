@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import chromeball
+
+
+def export(
+    probe: Path,
+    /,
+    *,
+    to: Literal["json", "blender", "usd", "gltf", "three", "mitsuba", "unity", "unreal"] = "json",
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    photo: Path | None = None,
+    up: Literal["y", "z"] = "y",
+    cube: bool = False,
+    width: int | None = None,
+    max_lights: int = 4,
+    force: bool = False,
+) -> None:
+    """Write a probe's lights, ambient map and camera for another program, levelled to the horizon.
+
+    Parameters
+    ----------
+    probe
+        A probe, or any 2:1 .exr or .hdr panorama.
+    to
+        The program or format.
+    output
+        The main file, or a folder. By default the files go beside the probe.
+    photo
+        The photo, for the picture's size and Blender's backdrop. It is found unaided if it lies beside the probe.
+    up
+        The up axis of a USD stage.
+    cube
+        Also write the map as six cube faces.
+    width
+        The map's width in texels. By default, the probe's own.
+    max_lights
+        The most key lights to take out of the map. With 0 the map holds all the light.
+    force
+        Replace files that are not unedited exports of this probe.
+    """
+    options = {"photo": photo, "up": up, "cube": cube, "width": width, "max_lights": max_lights, "force": force}
+    print(*chromeball.export(probe, to, output, **options), sep="\n")

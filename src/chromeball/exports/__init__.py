@@ -1,0 +1,1 @@
+"""A probe for other programs: one exporter a target."""

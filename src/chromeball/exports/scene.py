@@ -1,0 +1,139 @@
+"""What every exporter is given: levelled light and a camera, in the target's own axes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from chromeball.files.sealed import BLANK_SEAL
+from chromeball.light.camera import Camera
+from chromeball.light.frame import directions
+from chromeball.light.harmonics import CONSTANTS, POLYNOMIALS, basis
+from chromeball.light.lights import Light, tangents
+from chromeball.lighting import Lighting
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A program's axes, as where our right, up and forward point in it, and how it wraps a lat-long map."""
+
+    right: str
+    up: str
+    forward: str
+    map_roll: float
+    """How far our map is rolled to the right for it, as a share of the width."""
+    map_formula: str
+
+    @property
+    def axes(self) -> Tensor:
+        """The 3x3 matrix from our frame to this one."""
+        named = (self.right, self.up, self.forward)
+        columns = [torch.eye(3)["XYZ".index(axis)] * int(sign + "1") for sign, axis in map(tuple, named)]
+        return torch.stack(columns, 1) * torch.tensor([1, 1, -1])
+
+
+@dataclass(frozen=True)
+class Scene:
+    lighting: Lighting
+    camera: Camera
+    frame: Frame
+    size: tuple[int, int]
+    """The picture's width and height in pixels."""
+    map_name: str
+    """Like every name here, a file beside the export. It holds only letters, digits, `_`, `.` and `-`."""
+    cube_names: dict[str, str]
+    backdrop_name: str | None
+
+    @property
+    def fovs_degrees(self) -> tuple[float, float]:
+        """Horizontal and vertical."""
+        across, down = (math.degrees(2 * math.atan(half)) for half in self.camera.half_extent)
+        return across, down
+
+    @property
+    def camera_pose(self) -> Tensor:
+        """The 4x4 matrix to the world from a camera that looks along its -Z with +Y up."""
+        return self._pose(self.camera.to_level(), self.camera.height_metres)
+
+    def light_pose(self, light: Light) -> Tensor:
+        """The same for a light that shines along its -Z."""
+        towards = torch.tensor(light.direction)
+        return self._pose(torch.cat([tangents(towards), towards[None]]).T, 0.0)
+
+    def manifest(self) -> dict[str, Any]:
+        """All of it as JSON values."""
+        frame, record = self.frame, self.lighting.ambient.record
+        return {
+            "format": "chromeball-lighting",
+            "version": FORMAT_VERSION,
+            "seal": BLANK_SEAL,
+            "source": {"name": record.source, "method": record.method, "confidence": record.confidence},
+            "frame": {
+                "handedness": "right" if frame.axes.det() > 0 else "left",
+                "right": frame.right,
+                "up": frame.up,
+                "forward": frame.forward,
+                "horizon": "level; the origin is on the ground below the camera, which heads forward",
+                "directions": "towards the light",
+                "map": f"lat-long, top row up, u = 0.5 + {frame.map_formula} / (2 pi)",
+            },
+            "units": {
+                "colour": "linear Rec. 709 RGB",
+                "radiance": "relative: 1 is white in the photo",
+                "irradiance": "radiance x steradians, facing the light; a white matte surface shows irradiance / pi",
+                "length": "metres",
+                "sh": "radiance, windowed; sh goes with lights, and sh_total stands alone",
+                "sh_basis": [f"{scale} * ({term})" for scale, term in zip(CONSTANTS, POLYNOMIALS, strict=True)],
+            },
+            "lights": [self._light(light) for light in self.lighting.lights],
+            "ambient_map": self.map_name,
+            **({"ambient_cube": self.cube_names} if self.cube_names else {}),
+            "sh": self._harmonics(torch.from_numpy(self.lighting.sh)),
+            "sh_total": self._harmonics(torch.from_numpy(self.lighting.sh_total)),
+            "camera": self._camera(),
+        }
+
+    def _light(self, light: Light) -> dict[str, Any]:
+        return {
+            "direction": numbers(self.frame.axes @ torch.tensor(light.direction)),
+            "irradiance": numbers(light.irradiance),
+            "colour": numbers(light.colour),
+            "strength": numbers(light.strength),
+            "angular_diameter_degrees": numbers(light.angular_diameter_degrees),
+        }
+
+    def _camera(self) -> dict[str, Any]:
+        camera, pose = self.camera, self.camera_pose[:3]
+        values = {
+            "fov_degrees": camera.fov_degrees,
+            "horizontal_fov_degrees": self.fovs_degrees[0],
+            "vertical_fov_degrees": self.fovs_degrees[1],
+            "aspect": camera.aspect,
+            "pitch_degrees": camera.pitch_degrees,
+            "roll_degrees": camera.roll_degrees,
+            "height_metres": camera.height_metres,
+            "position": pose[:, 3],
+            "forward": -pose[:, 2],
+            "up": pose[:, 1],
+        }
+        return {name: numbers(value) for name, value in values.items()}
+
+    def _harmonics(self, coefficients: Tensor) -> list[list[float]]:
+        rays = directions(4).view(-1, 3).double()
+        moved = basis(rays @ self.frame.axes.T.double())
+        return numbers(torch.linalg.lstsq(moved, basis(rays) @ coefficients.double()).solution)
+
+    def _pose(self, rotation: Tensor, height: float) -> Tensor:
+        pose = torch.eye(4)
+        pose[:3, :3], pose[:3, 3] = self.frame.axes @ rotation, self.frame.axes[:, 1] * height
+        return pose
+
+
+def numbers(values: Any) -> Any:
+    """A number, or nested numbers, as floats and lists with the seven digits that mean something."""
+    values = values.tolist() if isinstance(values, Tensor) else values
+    return [numbers(value) for value in values] if isinstance(values, list | tuple) else float(f"{values:.7g}") + 0.0

@@ -1,0 +1,98 @@
+"""Exports in a renderer's scene language: USD and Mitsuba."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from chromeball.exports.scene import Scene, numbers
+from chromeball.files.sealed import BLANK_SEAL
+
+_NOTE = "Linear Rec. 709; a radiance of 1 is white in the photo. The key lights are not in the map."
+_SENSOR_MM = 36.0
+
+
+def usd(scene: Scene) -> str:
+    up = scene.frame.up[1]
+    half_width, half_height = scene.camera.half_extent
+    focal_mm = _SENSOR_MM / (2 * max(half_width, half_height))
+    dome = [f"asset inputs:texture:file = @./{scene.map_name}@", 'token inputs:texture:format = "latlong"']
+    lens = [
+        f"float focalLength = {numbers(focal_mm)}",
+        f"float horizontalAperture = {numbers(2 * half_width * focal_mm)}",
+        f"float verticalAperture = {numbers(2 * half_height * focal_mm)}",
+        "float2 clippingRange = (0.01, 10000)",
+    ]
+    # More programs know DomeLight, but only DomeLight_1 follows a Z-up stage.
+    prims = [
+        _prim("DomeLight", "Ambient", dome)
+        if up == "Y"
+        else _prim("DomeLight_1", "Ambient", [*dome, 'uniform token poleAxis = "scene"']),
+        _prim("Camera", "Camera", lens + _transform(scene.camera_pose)),
+    ]
+    for number, light in enumerate(scene.lighting.lights, 1):
+        inputs = [
+            f"color3f inputs:color = ({_listed(light.colour)})",
+            f"float inputs:intensity = {numbers(light.strength)}",
+            f"float inputs:angle = {numbers(light.angular_diameter_degrees)}",
+            "bool inputs:normalize = 1",
+        ]
+        prims.append(_prim("DistantLight", f"Key{number}", inputs + _transform(scene.light_pose(light))))
+    body = "\n".join(prims)
+    return f"""#usda 1.0
+# {BLANK_SEAL}
+(
+    doc = "{_NOTE}"
+    defaultPrim = "Lighting"
+    metersPerUnit = 1
+    upAxis = "{up}"
+)
+
+def Xform "Lighting"
+{{
+{body}}}
+"""
+
+
+def mitsuba(scene: Scene) -> str:
+    pose = scene.camera_pose * torch.tensor([-1, 1, -1, 1])  # its cameras look along +Z
+    lights = "".join(
+        f"""    <emitter type="directional" id="key{number}">
+        <vector name="direction" value="{_listed(-torch.tensor(light.direction))}"/>
+        <rgb name="irradiance" value="{_listed(light.irradiance)}"/>
+    </emitter>
+"""
+        for number, light in enumerate(scene.lighting.lights, 1)
+    )
+    return f"""<?xml version="1.0" encoding="utf-8"?>
+<!-- {BLANK_SEAL} -->
+<!-- {_NOTE} +Y is up, and the ground is y = 0. -->
+<scene version="3.0.0">
+    <default name="spp" value="64"/>
+    <default name="width" value="{scene.size[0]}"/>
+    <default name="height" value="{scene.size[1]}"/>
+    <integrator type="path"/>
+    <sensor type="perspective" id="camera">
+        <float name="fov" value="{numbers(scene.fovs_degrees[0])}"/>
+        <transform name="to_world"><matrix value="{_listed(pose.flatten())}"/></transform>
+        <sampler type="independent"><integer name="sample_count" value="$spp"/></sampler>
+        <film type="hdrfilm"><integer name="width" value="$width"/><integer name="height" value="$height"/></film>
+    </sensor>
+    <emitter type="envmap" id="ambient">
+        <string name="filename" value="{scene.map_name}"/>
+    </emitter>
+{lights}</scene>
+"""
+
+
+def _prim(kind: str, name: str, lines: list[str]) -> str:
+    return f'    def {kind} "{name}"\n    {{\n' + "".join(f"        {line}\n" for line in lines) + "    }\n"
+
+
+def _transform(pose: Tensor) -> list[str]:
+    rows = ", ".join(f"({_listed(row)})" for row in pose.T)
+    return [f"matrix4d xformOp:transform = ({rows})", 'uniform token[] xformOpOrder = ["xformOp:transform"]']
+
+
+def _listed(values: Iterable[float] | Tensor) -> str:
+    return ", ".join(map(str, numbers(values)))

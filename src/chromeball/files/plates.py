@@ -1,0 +1,217 @@
+"""A photo to composite onto: upright, at its full size and depth, in its own colour profile."""
+
+import io
+import json
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import OpenImageIO as oiio
+import torch
+from PIL import Image, ImageCms
+from torch import Tensor
+
+from chromeball.errors import ChromeballError, require
+from chromeball.files.atomic import replacing
+from chromeball.files.hdr import HDR_SUFFIXES, read_hdr, write_hdr
+from chromeball.files.photos import Photo, PhotoSource, _array_to_image, read_photo
+from chromeball.files.pictures import check_png, opened, to_image, to_srgb, to_tensor, upright
+from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
+from chromeball.files.sources import check_size, sha256
+from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+
+_SMALL = 256
+_SRGB = ImageCms.createProfile("sRGB")
+
+
+@dataclass(frozen=True, eq=False)
+class Plate:
+    pixels: np.ndarray
+    """`(height, width, 3 or 4)`: uint8 or uint16 levels, or linear Rec. 709 float32."""
+    photo: Photo
+    """Its name, digest and lens."""
+    profile: bytes | None = None
+    """ICC; without one, levels are sRGB."""
+    path: Path | None = None
+    """Where `insert` saved it."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    @property
+    def is_linear(self) -> bool:
+        return self.pixels.dtype == np.float32
+
+    @property
+    def image(self) -> Image.Image:
+        """As an 8-bit picture, with its profile."""
+        if self.is_linear:
+            return to_image(to_bytes(linear_to_srgb(torch.from_numpy(self.pixels) / self.photo.scale)))
+        image = Image.fromarray(self.pixels if self.pixels.dtype == np.uint8 else (self.pixels >> 8).astype(np.uint8))
+        image.info = {"icc_profile": self.profile} if self.profile else {}
+        return image
+
+    def srgb_image(self) -> Image.Image:
+        return to_srgb(self.image, self.photo.name)
+
+    def thumbnail(self, longest: int) -> Tensor:
+        """The whole picture in linear Rec. 709, at most `longest` pixels long."""
+        step = math.ceil(max(self.size) / longest / 2)
+        small = replace(self, pixels=np.ascontiguousarray(self.pixels[step // 2 :: step, step // 2 :: step]))
+        small = small if small.pixels.size else self
+        if self.is_linear:
+            return torch.from_numpy(small.pixels)
+        image = small.srgb_image().convert("RGB")
+        return srgb_to_linear(to_tensor(image.reduce(math.ceil(max(image.size) / longest))) / 255)
+
+    def decode(self, levels: np.ndarray) -> Tensor:
+        """Some of its colour values as linear light with its own primaries."""
+        return torch.from_numpy(levels.copy() if self.is_linear else self._decoded.take(levels))
+
+    def encode(self, linear: Tensor) -> np.ndarray:
+        """The exact inverse of `decode`."""
+        if self.is_linear:
+            return linear.numpy()
+        display = linear_to_srgb(linear).pow_(1 / self._gamma)
+        return display.mul_(len(self._decoded) - 1).round_().numpy().astype(self.pixels.dtype)
+
+    def from_rec709(self, linear: Tensor) -> Tensor:
+        """A `(height, width, 3)` render as `decode` would give it: clipped to white, unless the plate is linear."""
+        if not self.profile:
+            return linear if self.is_linear else linear.clamp(0, 1)
+        return srgb_to_linear((self._from_srgb(to_bytes(linear_to_srgb(linear))) / 255) ** self._gamma)
+
+    def destination(self, path: str | os.PathLike[str], force: bool) -> Path:
+        """The file that `save` would write for a file or folder, if it may."""
+        path = Path(path)
+        if path.is_dir() or not path.suffix:
+            path /= Path(self.photo.name or "photo").stem + ("_insert.exr" if self.is_linear else "_insert.png")
+        suffixes = (".png", ".jpg", ".jpeg", *[".exr"] * self.is_linear)
+        require(path.suffix.lower() in suffixes, f"{path}: this picture is saved as {', '.join(suffixes)}")
+        (check_png if path.suffix.lower() == ".png" else check_sealed)(path, self._note, force)
+        return path
+
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
+        """Writes PNG or, for a linear photo, EXR without loss, or JPEG.
+
+        Without `force` it replaces only an earlier composite of the same photo.
+        """
+        path = self.destination(path, force)
+        if path.suffix.lower() == ".png":
+            with replacing(path) as partial:
+                self._write_png(partial)
+        else:
+            with sealing(path, self._note) as partial:
+                if path.suffix.lower() == ".exr":
+                    write_hdr(partial, self.pixels, ".exr", {"comments": BLANK_SEAL})
+                else:
+                    self._write_jpeg(partial)
+        return path
+
+    @property
+    def _note(self) -> dict[str, str | None]:
+        return {"source": self.photo.name or self.photo.sha256, "kind": "composite"}
+
+    @cached_property
+    def _gamma(self) -> float:
+        """The power that takes its levels to sRGB's: 1 for sRGB and Display P3, about 1.2 for ProPhoto."""
+        if not self.profile:
+            return 1.0
+        greys = torch.tensor([80, 112, 144, 176], dtype=torch.uint8).view(1, -1, 1).repeat(1, 1, 3)
+        return float((greys / 255).log().sum() / (self._from_srgb(greys).clamp(1, 254) / 255).log().sum())
+
+    @cached_property
+    def _decoded(self) -> np.ndarray:
+        return srgb_to_linear(torch.linspace(0, 1, np.iinfo(self.pixels.dtype).max + 1) ** self._gamma).numpy()
+
+    def _from_srgb(self, levels: Tensor) -> Tensor:
+        return to_tensor(_from_srgb(self.profile or b"").apply(to_image(levels)))
+
+    def _write_png(self, path: Path) -> None:
+        """Through OpenImageIO, which keeps 16 bits and is four times as fast as Pillow with run-length coding."""
+        pixels = np.asarray(self.image) if self.is_linear else self.pixels
+        spec = oiio.ImageSpec(*self.size, pixels.shape[2], str(pixels.dtype))
+        options = {"compression": "rle", "png:filter": 16, "oiio:UnassociatedAlpha": 1}
+        for name, value in {**options, "chromeball": json.dumps(self._note)}.items():
+            spec.attribute(name, value)
+        if self.profile:
+            spec.attribute("oiio:ColorSpace", "unknown")  # or the file would also claim to be sRGB
+            spec.attribute("ICCProfile", f"uint8[{len(self.profile)}]", np.frombuffer(self.profile, np.uint8))
+        file = oiio.ImageOutput.create("png")
+        if not (file.open(str(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
+            raise OSError(file.geterror())
+
+    def _write_jpeg(self, path: Path) -> None:
+        encoded = io.BytesIO()
+        self.image.convert("RGB").save(encoded, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
+        content, comment = encoded.getvalue(), b"\xff\xfe" + (len(BLANK_SEAL) + 2).to_bytes(2) + BLANK_SEAL.encode()
+        start = 4 + int.from_bytes(content[4:6])  # after the JFIF header, and ahead of a profile of any length
+        path.write_bytes(content[:start] + comment + content[start:])
+
+
+def read_plate(source: PhotoSource) -> Plate:
+    """Any photo that `read_photo` takes. Grey and CMYK ones become sRGB."""
+    if isinstance(source, Image.Image | np.ndarray):
+        image = source if isinstance(source, Image.Image) else _array_to_image(source)
+        plate = _from_image(image, "the photo")
+        if isinstance(source, np.ndarray) and source.dtype == np.uint16:
+            return _deepened(plate, np.atleast_3d(source))
+        return plate
+    path = Path(source)
+    if path.suffix.lower() in HDR_SUFFIXES:
+        return Plate(read_hdr(path).contiguous().numpy(), read_photo(path, _SMALL))
+    deep_pixels = _read_deep(path) if path.suffix.lower() in (".png", ".tif", ".tiff") else None
+    if deep_pixels is not None and deep_pixels.dtype.kind == "f":
+        return Plate(read_hdr(path).contiguous().numpy(), read_photo(path, _SMALL))
+    with opened(path) as image:
+        orientation = image.getexif().get(0x0112, 1)
+        plate = _from_image(image, path)
+    plate = replace(plate, photo=replace(plate.photo, name=path.name, sha256=sha256(path)))
+    return plate if deep_pixels is None else _deepened(plate, _turned(deep_pixels, orientation))
+
+
+def _from_image(image: Image.Image, name: object) -> Plate:
+    image = upright(image)
+    photo = read_photo(image, _SMALL)
+    if image.mode.startswith("RGB") and (profile := image.info.get("icc_profile")):
+        with suppress(OSError, ImageCms.PyCMSError):  # `to_srgb` warns of a damaged profile
+            _from_srgb(profile)
+            return Plate(np.array(image), photo, profile)
+    return Plate(
+        np.array(image if image.mode == "RGB" and not image.info.get("icc_profile") else to_srgb(image, name)), photo
+    )
+
+
+def _from_srgb(profile: bytes) -> ImageCms.ImageCmsTransform:
+    intent, flags = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.BLACKPOINTCOMPENSATION
+    return ImageCms.buildTransform(_SRGB, io.BytesIO(profile), "RGB", "RGB", intent, flags=flags)
+
+
+def _read_deep(path: Path) -> np.ndarray | None:
+    """The pixels of a file that has more than 8 bits a channel, which Pillow would cut."""
+    with suppress(ChromeballError):  # Pillow reports on files that cannot be read
+        options = oiio.ImageSpec()
+        options.attribute("oiio:UnassociatedAlpha", 1)
+        file = oiio.ImageInput.open(str(path), options)
+        oiio.geterror()
+        if file and file.spec().format.size() > 1:
+            check_size(path, file.spec().width, file.spec().height)
+            return file.read_image(oiio.UINT16 if file.spec().format.basetype == oiio.UINT16 else oiio.FLOAT)
+    return None
+
+
+def _deepened(plate: Plate, levels: np.ndarray) -> Plate:
+    if levels.shape[2] < 3:
+        levels = levels[..., [0, 0, *range(levels.shape[2])]]
+    return replace(plate, pixels=np.array(levels, order="C")) if levels.shape == plate.pixels.shape else plate
+
+
+def _turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """As its EXIF orientation says."""
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

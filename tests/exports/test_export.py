@@ -1,0 +1,173 @@
+import json
+import math
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from pxr import Gf, Usd, UsdGeom, UsdLux
+from scipy.spatial.transform import Rotation
+
+import chromeball
+from chromeball import Camera, ChromeballError, Probe
+from chromeball.exports.export import TARGETS
+from chromeball.files.hdr import read_hdr
+from chromeball.files.sealed import is_sealed
+from chromeball.files.sources import sha256
+from chromeball.light.harmonics import sh_irradiance
+from chromeball.probe import Record
+from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error
+from tests.programs import node_package, program
+
+RIGHT, UP, BACK = CAMERA.to_level().numpy().T
+# From each program's own source: our axes in its frame, and the direction of a map's column (t radians off centre).
+SAME, Z_UP = np.eye(3), np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+UNITY, UNREAL = np.diag([1, 1, -1]), np.array([[0, 0, -1], [1, 0, 0], [0, 1, 0]])
+FRAMES = {
+    ("json", "y"): (SAME, lambda t, level, up: (level * np.sin(t), up, -level * np.cos(t))),
+    ("gltf", "y"): (SAME, lambda t, level, up: (level * np.cos(t), up, level * np.sin(t))),
+    ("usd", "y"): (SAME, lambda t, level, up: (-level * np.sin(t), up, level * np.cos(t))),
+    ("usd", "z"): (Z_UP, lambda t, level, up: (-level * np.sin(t), -level * np.cos(t), up)),
+    ("unity", "y"): (UNITY, lambda t, level, up: (level * np.cos(t), up, -level * np.sin(t))),
+    ("unreal", "y"): (UNREAL, lambda t, level, up: (level * np.sin(t), -level * np.cos(t), up)),
+}
+
+
+def exported(tmp_path, to, probe=None):
+    return json.loads(chromeball.export(probe or chart(), to, tmp_path)[0].read_text())
+
+
+@pytest.mark.parametrize(("to", "up"), FRAMES)
+def test_maps_follow_each_program_s_formula(tmp_path, to, up):
+    axes, formula = FRAMES[to, up]
+    radiance = read_hdr(chromeball.export(chart(), to, tmp_path, up=up)[1]).numpy()
+    around, polar = np.meshgrid((np.arange(256) + 0.5) / 128 * np.pi - np.pi, (np.arange(128) + 0.5) / 128 * np.pi)
+    rays = np.stack(formula(around, np.sin(polar), np.cos(polar)), -1) @ axes
+    assert max(patch_error(radiance, rays, axis) for axis in PATCHES) < 1
+    assert radiance.max() < 1, "the sun is a light, so it must not be in the map too"
+
+
+@pytest.mark.parametrize(("to", "axes"), [("json", SAME), ("unity", UNITY), ("unreal", UNREAL)])
+def test_json_is_in_the_frame_that_it_names(tmp_path, to, axes):
+    document = exported(tmp_path, to)
+    assert (document["version"], document["source"]["name"]) == (1, AWKWARD + ".jpg")
+    assert document["frame"]["handedness"] == ("right" if to == "json" else "left")
+    assert "XYZ"[np.argmax(axes @ [0, 1, 0])] == document["frame"]["up"][1]
+    (light,) = document["lights"]
+    assert np.linalg.norm(light["direction"]) == pytest.approx(1)
+    assert degrees(light["direction"], axes @ SUN.numpy()) < 0.5
+    assert light["irradiance"] == pytest.approx(SUN_IRRADIANCE.tolist(), rel=0.01)
+    assert degrees(document["camera"]["forward"], axes @ -BACK) < 0.01
+    normal = torch.tensor([light["direction"]])
+    gained = sh_irradiance(torch.tensor(document["sh_total"]) - torch.tensor(document["sh"]), normal)
+    assert gained[0].tolist() == pytest.approx(light["irradiance"], rel=0.08)
+
+
+def test_unity_s_angles_point_its_light_and_camera(tmp_path):
+    document = exported(tmp_path, "unity")
+    light, camera = (
+        Rotation.from_euler("zxy", np.roll(item["unity"]["rotation"], 1), degrees=True)  # about Z, then X, then Y
+        for item in (document["lights"][0], document["camera"])
+    )
+    assert degrees(light.apply([0, 0, 1]), UNITY @ -SUN.numpy()) < 0.5
+    np.testing.assert_allclose(camera.as_matrix().T, [UNITY @ axis for axis in (RIGHT, UP, -BACK)], atol=1e-4)
+
+
+def test_unreal_s_angles_point_its_light_and_camera(tmp_path):
+    document = exported(tmp_path, "unreal")
+    light, camera = (
+        Rotation.from_euler("xyz", [-turn["roll"], -turn["pitch"], turn["yaw"]], degrees=True)
+        for turn in (item["unreal"]["rotation"] for item in (document["lights"][0], document["camera"]))
+    )
+    assert degrees(light.apply([1, 0, 0]), UNREAL @ -SUN.numpy()) < 0.5
+    np.testing.assert_allclose(camera.as_matrix().T, [UNREAL @ axis for axis in (-BACK, RIGHT, UP)], atol=1e-4)
+
+
+@pytest.mark.parametrize(("up", "axes"), [("y", SAME), ("z", Z_UP)])
+def test_usd_opens(tmp_path, up, axes):
+    name = AWKWARD.replace("\\", "")  # USD takes a backslash in a stage's own name for a folder
+    main, ambient = chromeball.export(chart(), "usd", tmp_path / f"{name}.usda", up=up)
+    stage = Usd.Stage.Open(str(main))
+    assert UsdGeom.GetStageUpAxis(stage) == up.upper()
+    dome = (UsdLux.DomeLight if up == "y" else UsdLux.DomeLight_1).Get(stage, "/Lighting/Ambient")
+    texture = dome.GetTextureFileAttr().Get()
+    assert (texture.path, texture.resolvedPath) == (f"./{ambient.name}", str(ambient))
+    sun = UsdLux.DistantLight.Get(stage, "/Lighting/Key1")
+    assert degrees(sun.ComputeLocalToWorldTransform(0).TransformDir(Gf.Vec3d(0, 0, 1)), axes @ SUN.numpy()) < 0.5
+    received = np.array(sun.GetColorAttr().Get()) * sun.GetIntensityAttr().Get()
+    assert sun.GetNormalizeAttr().Get() and received == pytest.approx(SUN_IRRADIANCE.numpy(), rel=0.01)
+    camera = UsdGeom.Camera.Get(stage, "/Lighting/Camera").GetCamera(0)
+    assert (camera.GetFieldOfView(Gf.Camera.FOVHorizontal), camera.aspectRatio) == pytest.approx((60, 4 / 3))
+    assert degrees(camera.frustum.ComputeViewDirection(), axes @ -BACK) < 0.01
+    assert degrees(camera.frustum.ComputeUpVector(), axes @ UP) < 0.01
+    assert list(camera.frustum.position) == pytest.approx(axes @ [0, 1.7, 0])
+
+
+def test_gltf_passes_the_khronos_validator(tmp_path):
+    script = """const [validator, ...paths] = process.argv.slice(1);
+        Promise.all(paths.map((path) => require(validator).validateBytes(new Uint8Array(fs.readFileSync(path)))))
+            .then((reports) => console.log(JSON.stringify(reports.map((report) => report.issues.messages))));"""
+    paths = [chromeball.export(chart(), "gltf", tmp_path / f"{count}.gltf", max_lights=count)[0] for count in (0, 4)]
+    report = subprocess.check_output([program("node"), "-e", script, node_package("gltf-validator"), *paths])
+    assert json.loads(report) == [[], []]
+
+
+def test_gltf_points_its_light_and_camera(tmp_path):
+    document = exported(tmp_path, "gltf")
+    camera, sun = (np.reshape(node["matrix"], (4, 4))[:, :3] for node in document["nodes"])
+    np.testing.assert_allclose(camera, [RIGHT, UP, BACK, [0, 1.7, 0]], atol=1e-5)
+    assert math.tan(document["cameras"][0]["perspective"]["yfov"] / 2) == pytest.approx(0.75 * math.tan(math.pi / 6))
+    assert degrees(sun[2], SUN) < 0.5
+    (light,) = document["extensions"]["KHR_lights_punctual"]["lights"]
+    assert np.multiply(light["color"], light["intensity"]) == pytest.approx(SUN_IRRADIANCE.numpy(), rel=0.01)
+    assert (tmp_path / document["scenes"][0]["extras"]["ambient_map"]).is_file()
+
+
+@pytest.mark.parametrize("to", TARGETS)
+def test_only_an_unedited_export_of_the_same_source_is_replaced(tmp_path, to):
+    probe = chromeball.resize(chart(), 16)
+    main, ambient = chromeball.export(probe, to, tmp_path)
+    assert is_sealed(main) and is_sealed(ambient) and str(tmp_path) not in main.read_text()
+    assert chromeball.export(probe, to, tmp_path) == [main, ambient]
+    with pytest.raises(ChromeballError, match="another source"):
+        chromeball.export(chart(source="other.jpg"), to, main)
+    for path in (main, ambient):
+        for content, message in ((path.read_bytes() + b"\n", "was edited"), (b"mine", "not an export")):
+            path.write_bytes(content)
+            with pytest.raises(ChromeballError, match=message):
+                chromeball.export(probe, to, tmp_path)
+            assert path.read_bytes() == content
+        chromeball.export(probe, to, tmp_path, force=True)
+
+
+def test_the_command_finds_the_photo_and_shares_a_folder_among_targets(tmp_path, run):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (40, 30), "red").save(tmp_path / "room.jpg", exif=exif)
+    record = Record("room.jpg", sha256(tmp_path / "room.jpg"), "test")
+    Probe(np.ones((9, 18, 3)), Camera(aspect=3 / 4), record).save(tmp_path / "room.exr")
+    written = []
+    for to in TARGETS:
+        status, output, _ = run("export", tmp_path / "room.exr", "--to", to, "--cube")
+        assert status == 0
+        written += output.splitlines()
+    assert len(written) == len(set(written)) == len(list(tmp_path.iterdir())) - 2 == 8 * 8 + 1
+    assert Image.open(tmp_path / "room_blender_backdrop.png").size == (30, 40)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"to": "maya"}, "choose from json"),
+        ({"to": "gltf", "output": "scene.glb"}, "is a .gltf file"),
+        ({"to": "three", "up": "z"}, "only usd"),
+        ({"to": "json", "width": 30}, "multiple of 4"),
+        ({"to": "json", "width": 10**6}, "from 2 to"),
+    ],
+)
+def test_bad_requests_write_nothing(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ChromeballError, match=message):
+        chromeball.export(chart(), **options)
+    assert not list(tmp_path.iterdir())

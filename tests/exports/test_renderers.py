@@ -1,0 +1,127 @@
+"""Exports, rendered in the programs that they are for. `pytest -s` prints the errors."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import quote, unquote, urlparse
+
+import mitsuba as mi
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy import ndimage
+
+import chromeball
+from chromeball.files.hdr import read_hdr
+from chromeball.light.camera import Camera, pixel_centres
+from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, chart, degrees, patch_error, white_ground
+from tests.programs import chromium_page, node_package, program
+
+HERE = Path(__file__).parent
+RIG = {
+    "size": [160, 120],
+    "top": [-0.7, 1.0, -3.9],  # a black pole carries a black ball here, over white ground
+    "radius": 0.25,
+    "views": [{"forward": axis, "up": (0, 0, 1) if axis[1] else (0, 1, 0)} for axis in PATCHES],
+    "view_fov": 40,
+    "view_size": 32,
+}
+
+
+def moved_export(tmp_path, to, suffix, **options):
+    """Under an awkward name, and in another folder than it was written to."""
+    main, *_ = chromeball.export(chart(), to, tmp_path / "first" / (AWKWARD + suffix), **options)
+    return Path(shutil.move(main.parent, tmp_path / "moved")) / main.name
+
+
+def shadow_error(picture, lit):
+    """Degrees from the sun to the line through the ball and the centre of its shadow."""
+    rays = (CAMERA.rays(pixel_centres(*picture.shape[:2])) @ CAMERA.to_level().T).numpy()
+    share = picture[..., 0] / lit
+    shadow = ndimage.binary_opening((share > 0.15) & (share < 0.68) & (rays[..., 1] < -0.2), np.ones((4, 4)))
+    reach = CAMERA.height_metres / -rays[shadow][:, 1]
+    centre = np.average(rays[shadow] * reach[:, None], 0, reach**3) + np.array([0, CAMERA.height_metres, 0])
+    return degrees(RIG["top"] - centre, SUN)
+
+
+def check(name, views, pole):
+    local = Camera(RIG["view_fov"], 1).rays(pixel_centres(RIG["view_size"], RIG["view_size"])).numpy()
+    errors = []
+    for view, picture in zip(RIG["views"], views, strict=True):
+        axes = np.array([np.cross(view["forward"], view["up"]), view["up"], np.negative(view["forward"])])
+        errors.append(patch_error(picture[..., :3], local @ axes, view["forward"]))
+    white = np.abs(pole[-20:, :40, :3].mean((0, 1)) / white_ground() - 1).max()
+    shadow = shadow_error(pole, white_ground()[0])
+    print(f"\n{name}: chart {max(errors):.2f} degrees, shadow {shadow:.2f} degrees, white {white:.1%}")
+    assert max(errors) < 2
+    assert shadow < 2
+    assert white < 0.05
+
+
+def test_mitsuba(tmp_path):
+    mi.set_variant("scalar_rgb")
+    transform, main = mi.ScalarTransform4f, moved_export(tmp_path, "mitsuba", ".xml")
+    scene = mi.load_file(str(main), width=RIG["size"][0], height=RIG["size"][1], spp=16)
+    film = {"type": "hdrfilm", "width": RIG["view_size"], "height": RIG["view_size"]}
+    views = []
+    for view in RIG["views"]:
+        pose = transform().look_at([0, 0, 0], view["forward"], view["up"])
+        sensor = mi.load_dict({"type": "perspective", "fov": RIG["view_fov"], "to_world": pose, "film": film})
+        views.append(np.array(mi.render(scene, sensor=sensor)))
+    black, (x, _, z) = {"type": "diffuse", "reflectance": 0.0}, RIG["top"]
+    floor = transform().rotate([1, 0, 0], -90).scale(100)
+    staged = {
+        "type": "scene",
+        "floor": {"type": "rectangle", "to_world": floor, "bsdf": {"type": "diffuse", "reflectance": 1.0}},
+        "pole": {"type": "cylinder", "p0": [x, 0, z], "p1": RIG["top"], "radius": 0.015, "bsdf": black},
+        "ball": {"type": "sphere", "center": RIG["top"], "radius": RIG["radius"], "bsdf": black},
+        **{f"light{index}": light for index, light in enumerate(scene.emitters())},
+    }
+    pole = mi.render(mi.load_dict(staged), sensor=scene.sensors()[0], integrator=scene.integrator(), spp=48)
+    check("Mitsuba", views, np.array(pole))
+
+
+def test_blender(tmp_path):
+    blender = program("blender")
+    photo = np.zeros((120, 160, 3), np.uint8) + np.uint8([200, 160, 120])
+    photo[:30, :40] = 30, 60, 220
+    main = moved_export(tmp_path, "blender", ".py", photo=photo)
+    scripts = ["--python", main, "--python", main, "--python", HERE / "rig_blender.py"]  # twice must equal once
+    arguments = ["-b", "--factory-startup", "-t", "1", "--python-exit-code", "1", *scripts, "--", json.dumps(RIG)]
+    done = subprocess.run([blender, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+    *views, pole = (read_hdr(tmp_path / f"{name}.exr").numpy() for name in (*range(6), "pole"))
+    check("Blender", views, pole)
+
+    as_exported = np.array(Image.open(tmp_path / "as_exported.png").convert("RGB")).astype(float)
+    for corner in (np.s_[2:25, 2:35], np.s_[-20:, :40]):  # the photo shows, the right way up, in its own colours
+        assert np.abs(as_exported[corner].mean((0, 1)) - photo[corner].mean((0, 1))).max() < 3
+    assert shadow_error((as_exported / 255) ** 2.2, (200 / 255) ** 2.2) < 2
+
+
+def test_three(tmp_path):
+    three, main = node_package("three"), moved_export(tmp_path, "three", ".js", cube=True)
+    imports = {"three": "/three/build/three.module.js", "three/addons/": "/three/examples/jsm/"}
+    (main.parent / "index.html").write_text(f'<script type="importmap">{json.dumps({"imports": imports})}</script>')
+    shutil.copy(HERE / "rig_three.js", main.parent)
+
+    def serve(route):
+        path = unquote(urlparse(route.request.url).path)
+        route.fulfill(path=three / path.removeprefix("/three/") if "/three/" in path else main.parent / path[1:])
+
+    with chromium_page() as (page, outside):
+        page.route("http://127.0.0.1:8000/**", serve)  # answered from files: nothing listens
+        page.goto("http://127.0.0.1:8000/index.html")
+        script = "async ([name, rig]) => (await import('/rig_three.js')).render(await import(name), rig)"
+        result = page.evaluate(script, ["/" + quote(main.name), json.loads(json.dumps(RIG))])
+    assert not outside
+
+    def picture(values, width):
+        return np.reshape(values, (-1, width, 4))[::-1]
+
+    pole = picture(result["pole"], RIG["size"][0])
+    check("three.js", [picture(view, RIG["view_size"]) for view in result["views"]], pole)
+    check("three.js, cube faces", [picture(view, RIG["view_size"]) for view in result["cubeViews"]], pole)
+    assert result["probeUp"] == pytest.approx(torch.pi * white_ground(), rel=0.05)
