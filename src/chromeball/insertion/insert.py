@@ -1,0 +1,96 @@
+"""An object in a photo, from files to file."""
+
+import math
+import os
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+from torch import Tensor
+
+import chromeball
+from chromeball.errors import require
+from chromeball.files.photos import PhotoSource
+from chromeball.files.plates import Plate, read_plate
+from chromeball.insertion.composite import composite
+from chromeball.insertion.objects import extremes, load_object
+from chromeball.insertion.placement import open_ground, place
+from chromeball.light.camera import Camera
+from chromeball.light.colour import luminance
+from chromeball.lighting import ProbeSource, adjust, as_probe, camera_for, level, resize, shares_camera
+from chromeball.probe import Probe
+from chromeball.progress import log
+
+
+def insert(
+    photo: PhotoSource,
+    object: str | os.PathLike[str] = "balls",
+    probe: ProbeSource | None = None,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    at: tuple[float, float] | None = None,
+    size: float | None = None,
+    spin: float = 0.0,
+    up: str = "y",
+    pitch: float | None = None,
+    fov: float | None = None,
+    camera_height: float | None = None,
+    turn: float = 0.0,
+    strength: float = 1.0,
+    expose: bool | None = None,
+    quality: str = "normal",
+    force: bool = False,
+    **settings: Any,
+) -> Plate:
+    """The photo with an object standing in it, saved as well if there is an `output` file or folder.
+
+    `object` is a mesh file, `chrome`, `grey`, `glass`, or `balls` for all three. Its foot is at the pixel `at`, counted
+    right and down, and its longest side is `size` metres. Angles are in degrees. `turn` and `strength` change the
+    light. Without a `probe`, one is estimated with `settings`. A probe that was not made from this photo is first
+    exposed to it, unless `expose` says otherwise.
+    """
+    require(
+        find_spec("mitsuba") and find_spec("trimesh"),
+        "inserting objects needs an extra: install chromeball[insert] (Mitsuba and trimesh)",
+    )
+    from chromeball.insertion.layers import QUALITIES, render
+
+    require(quality in QUALITIES, f"the quality is one of {', '.join(QUALITIES)}, not {quality!r}")
+    require(math.isfinite(spin), f"the object's spin must be a number of degrees, not {spin}")
+    require(pitch is None or -90 <= pitch <= 90, f"the pitch must lie between -90 and 90 degrees, not {pitch}")
+    require(camera_height is None or 0 < camera_height < math.inf, "the camera's height must be above 0 metres")
+    shapes = load_object(object, up, spin)
+    plate = read_plate(photo)
+    output = None if output is None else plate.destination(output, force)
+    if probe is None:
+        probe, expose = chromeball.estimate(photo, fov=fov, **settings), bool(expose)
+    probe = as_probe(probe)
+
+    camera = camera_for(plate.photo, probe)
+    given = {"pitch_degrees": pitch, "fov_degrees": fov, "height_metres": camera_height}
+    camera = replace(camera, **{name: value for name, value in given.items() if value is not None})
+    linear = plate.thumbnail(1024)
+    low, high = extremes(shapes)
+    view = place(camera, plate.size, at or open_ground(camera, plate.size, linear), size, high - low)
+
+    if shares_camera(plate.photo, probe):  # its map follows the camera, so a corrected pitch moves its horizon
+        probe = replace(probe, camera=camera)
+    levelled = level(resize(probe, min(2 * len(probe.radiance), 2048)))
+    if expose is None:
+        expose = probe.record.sha256 != plate.photo.sha256
+    gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1.0
+    radiance = adjust(levelled, turn, strength).tensor * gain
+    composite(plate, *render(shapes, view, radiance, linear, QUALITIES[quality]))
+    return replace(plate, path=output and plate.save(output, force))
+
+
+def _exposure(levelled: Probe, camera: Camera, photo: Tensor, unclipped: bool) -> float:
+    """The factor that makes the camera's view of a panorama as bright as the photo, at the median pixel."""
+    shown, seen = luminance(photo), luminance(camera.photograph(levelled.tensor, *photo.shape[:2]))
+    usable = (seen > 0) & (shown > 0) & ((photo.amax(-1) < 0.98) & (shown > 0.002) | unclipped)
+    if not usable.any():
+        log.warning("the panorama keeps its own exposure: it or the photo is blank where the camera looks")
+        return 1.0
+    gain = float((shown[usable] / seen[usable]).median())
+    log.info("exposed the panorama to the photo by %+.1f stops", math.log2(gain))
+    return gain
