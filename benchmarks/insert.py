@@ -14,6 +14,7 @@ from PIL import Image
 import chromeball
 from chromeball.files.plates import read_plate
 from chromeball.light.frame import spot
+from chromeball.preview import balls_picture, map_picture
 from chromeball.probe import Record
 
 
@@ -32,6 +33,11 @@ def command(*arguments):
     subprocess.run([sys.executable, "-m", "chromeball", *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
+def turn_light(probe):
+    turned = chromeball.adjust(probe, 40)
+    return map_picture(turned), balls_picture(turned)
+
+
 def grainy_photo(path, width):
     random = np.random.default_rng(0)
     smooth = Image.fromarray(random.integers(110, 150, (60, 80, 3), np.uint8)).resize((width, width * 3 // 4))
@@ -47,6 +53,8 @@ def main(folder):
     small, large = (grainy_photo(folder / f"{width}.jpg", width) for width in (1632, 8000))
     preview = Image.open(small).resize((800, 600))
     chromeball.insert(preview, probe=probe, quality="draft", expose=False)  # imports
+    turn_light(probe)
+    timed("studio preview: map and balls", turn_light, probe)
     timed("studio preview: 0.5 MP, draft", chromeball.insert, preview, probe=probe, quality="draft", expose=False)
 
     for label, photo, size in (

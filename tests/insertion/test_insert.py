@@ -29,7 +29,7 @@ def noise(dtype=np.uint8, channels=3):
     return np.random.default_rng(0).integers(top // 4, top, (90, 120, channels), dtype)
 
 
-def wide_gamut_profile():
+def swapped_profile():
     """sRGB with red and green swapped, so that ignoring it cannot go unseen."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     return profile.replace(b"rXYZ", b"?XYZ").replace(b"gXYZ", b"rXYZ").replace(b"?XYZ", b"gXYZ")
@@ -59,6 +59,14 @@ def test_size_and_camera_height_set_the_scale():
     assert width(size=1) == width(size=2, camera_height=3)
 
 
+def test_only_a_probe_from_elsewhere_is_exposed_to_the_photo():
+    def brightness(record):
+        return insert(thing="chrome", probe=Probe(SKY.radiance, SKY.camera, record), expose=None).pixels.max()
+
+    assert brightness(Record(method="test")) == 255
+    assert brightness(Record("other.jpg", "0" * 64, "test")) < 200
+
+
 def test_by_default_it_stands_on_ground_and_not_on_clutter():
     photo = GREY.copy()
     photo[:72, 30:90] = 200, 0, 0
@@ -76,12 +84,12 @@ def test_a_larger_photo_adds_only_the_object_s_own_pixels(monkeypatch):
 def test_a_profile_and_orientation_are_kept(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.fromarray(np.rot90(noise())).save(tmp_path / "a.png", exif=exif, icc_profile=wide_gamut_profile())
+    Image.fromarray(np.rot90(noise())).save(tmp_path / "a.png", exif=exif, icc_profile=swapped_profile())
     red = Probe(SKY.radiance * [4, 0.02, 0.02], SKY.camera)
     path = insert(tmp_path / "a.png", probe=red, output=tmp_path, at=(60, 75), size=0.5).path
     saved = Image.open(path)
     assert path.name == "a_insert.png" and read_note(path) and not saved.getexif().get(0x0112, 1) > 1
-    assert saved.info["icc_profile"] == wide_gamut_profile() and "srgb" not in saved.info
+    assert saved.info["icc_profile"] == swapped_profile() and "srgb" not in saved.info
     np.testing.assert_array_equal(np.array(saved)[:25], noise()[:25])
     assert np.array(saved)[60, 60].argmax() == 1, "this profile holds red in its second channel"
 

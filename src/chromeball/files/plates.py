@@ -12,16 +12,15 @@ from pathlib import Path
 import numpy as np
 import OpenImageIO as oiio
 import torch
-from PIL import Image, ImageCms
+from PIL import ExifTags, Image, ImageCms
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import require
 from chromeball.files.atomic import replacing
-from chromeball.files.hdr import HDR_SUFFIXES, read_hdr, write_hdr
+from chromeball.files.hdr import read_hdr, write_hdr
 from chromeball.files.photos import Photo, PhotoSource, _array_to_image, read_photo
 from chromeball.files.pictures import check_png, opened, to_image, to_srgb, to_tensor, upright
 from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
-from chromeball.files.sources import check_size, sha256
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 
 _SMALL = 256
@@ -156,35 +155,36 @@ class Plate:
 
 def read_plate(source: PhotoSource) -> Plate:
     """Any photo that `read_photo` takes. Grey and CMYK ones become sRGB."""
-    if isinstance(source, Image.Image | np.ndarray):
-        image = source if isinstance(source, Image.Image) else _array_to_image(source)
-        plate = _from_image(image, "the photo")
-        if isinstance(source, np.ndarray) and source.dtype == np.uint16:
-            return _deepened(plate, np.atleast_3d(source))
-        return plate
+    photo = read_photo(source, _SMALL)
+    if isinstance(source, np.ndarray):
+        return _from_image(_array_to_image(source), photo, source if source.dtype == np.uint16 else None)
+    if isinstance(source, Image.Image):
+        return _from_image(source, photo)
     path = Path(source)
-    if path.suffix.lower() in HDR_SUFFIXES:
-        return Plate(read_hdr(path).contiguous().numpy(), read_photo(path, _SMALL))
-    deep_pixels = _read_deep(path) if path.suffix.lower() in (".png", ".tif", ".tiff") else None
-    if deep_pixels is not None and deep_pixels.dtype.kind == "f":
-        return Plate(read_hdr(path).contiguous().numpy(), read_photo(path, _SMALL))
+    if photo.hdr is not None:
+        return Plate(read_hdr(path).contiguous().numpy(), photo)
     with opened(path) as image:
-        orientation = image.getexif().get(0x0112, 1)
-        plate = _from_image(image, path)
-    plate = replace(plate, photo=replace(plate.photo, name=path.name, sha256=sha256(path)))
-    return plate if deep_pixels is None else _deepened(plate, _turned(deep_pixels, orientation))
+        deep = _sixteen_bits(path) if image.format in ("PNG", "TIFF") else None
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return _from_image(image, photo, None if deep is None else _turned(deep, orientation))
 
 
-def _from_image(image: Image.Image, name: object) -> Plate:
+def _from_image(image: Image.Image, photo: Photo, deep: np.ndarray | None = None) -> Plate:
+    """`deep` holds the same pixels with the 16 bits that Pillow cuts."""
     image = upright(image)
-    photo = read_photo(image, _SMALL)
-    if image.mode.startswith("RGB") and (profile := image.info.get("icc_profile")):
-        with suppress(OSError, ImageCms.PyCMSError):  # `to_srgb` warns of a damaged profile
-            _from_srgb(profile)
-            return Plate(np.array(image), photo, profile)
-    return Plate(
-        np.array(image if image.mode == "RGB" and not image.info.get("icc_profile") else to_srgb(image, name)), photo
-    )
+    profile = image.info.get("icc_profile") or None
+    if image.mode == "CMYK" or (profile and not (image.mode.startswith("RGB") and _is_usable(profile))):
+        return Plate(np.array(to_srgb(image, photo.name or "the photo")), photo)
+    pixels = np.atleast_3d(np.array(image) if deep is None else deep.copy())
+    if pixels.shape[2] < 3:
+        pixels = pixels[..., [0, 0, *range(pixels.shape[2])]]
+    return Plate(np.ascontiguousarray(pixels[..., :4]), photo, profile)
+
+
+def _is_usable(profile: bytes) -> bool:
+    with suppress(OSError, ImageCms.PyCMSError):
+        return bool(_from_srgb(profile))
+    return False
 
 
 def _from_srgb(profile: bytes) -> ImageCms.ImageCmsTransform:
@@ -192,23 +192,11 @@ def _from_srgb(profile: bytes) -> ImageCms.ImageCmsTransform:
     return ImageCms.buildTransform(_SRGB, io.BytesIO(profile), "RGB", "RGB", intent, flags=flags)
 
 
-def _read_deep(path: Path) -> np.ndarray | None:
-    """The pixels of a file that has more than 8 bits a channel, which Pillow would cut."""
-    with suppress(ChromeballError):  # Pillow reports on files that cannot be read
-        options = oiio.ImageSpec()
-        options.attribute("oiio:UnassociatedAlpha", 1)
-        file = oiio.ImageInput.open(str(path), options)
-        oiio.geterror()
-        if file and file.spec().format.size() > 1:
-            check_size(path, file.spec().width, file.spec().height)
-            return file.read_image(oiio.UINT16 if file.spec().format.basetype == oiio.UINT16 else oiio.FLOAT)
-    return None
-
-
-def _deepened(plate: Plate, levels: np.ndarray) -> Plate:
-    if levels.shape[2] < 3:
-        levels = levels[..., [0, 0, *range(levels.shape[2])]]
-    return replace(plate, pixels=np.array(levels, order="C")) if levels.shape == plate.pixels.shape else plate
+def _sixteen_bits(path: Path) -> np.ndarray | None:
+    options = oiio.ImageSpec()
+    options.attribute("oiio:UnassociatedAlpha", 1)
+    file = oiio.ImageInput.open(str(path), options)
+    return file.read_image(oiio.UINT16) if file and file.spec().format.basetype == oiio.UINT16 else None
 
 
 def _turned(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -4,13 +4,12 @@ import math
 import os
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any
 
 from torch import Tensor
 
 import chromeball
 from chromeball.errors import require
-from chromeball.files.photos import PhotoSource
+from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.composite import composite
 from chromeball.insertion.objects import extremes, load_object
@@ -18,7 +17,7 @@ from chromeball.insertion.placement import open_ground, place
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.lighting import ProbeSource, adjust, as_probe, camera_for, level, resize, shares_camera
-from chromeball.probe import Probe
+from chromeball.probe import Probe, Record
 from chromeball.progress import log
 
 
@@ -39,14 +38,15 @@ def insert(
     strength: float = 1.0,
     expose: bool | None = None,
     quality: str = "normal",
+    method: str = "auto",
+    models: str | os.PathLike[str] | None = None,
     force: bool = False,
-    **settings: Any,
 ) -> Plate:
     """The photo with an object standing in it, saved as well if there is an `output` file or folder.
 
     `object` is a mesh file, `chrome`, `grey`, `glass`, or `balls` for all three. Its foot is at the pixel `at`, counted
     right and down, and its longest side is `size` metres. Angles are in degrees. `turn` and `strength` change the
-    light. Without a `probe`, one is estimated with `settings`. A probe that was not made from this photo is first
+    light. Without a `probe`, one is estimated by `method`. A probe that was not made from this photo is first
     exposed to it, unless `expose` says otherwise.
     """
     require(
@@ -62,26 +62,30 @@ def insert(
     shapes = load_object(object, up, spin)
     plate = read_plate(photo)
     output = None if output is None else plate.destination(output, force)
-    if probe is None:
-        probe, expose = chromeball.estimate(photo, fov=fov, **settings), bool(expose)
-    probe = as_probe(probe)
+    probe = chromeball.estimate(photo, method, fov, models=models) if probe is None else as_probe(probe)
 
     camera = camera_for(plate.photo, probe)
     given = {"pitch_degrees": pitch, "fov_degrees": fov, "height_metres": camera_height}
     camera = replace(camera, **{name: value for name, value in given.items() if value is not None})
     linear = plate.thumbnail(1024)
     low, high = extremes(shapes)
-    view = place(camera, plate.size, at or open_ground(camera, plate.size, linear), size, high - low)
+    across, down = open_ground(camera, plate.size, linear) if at is None else map(float, at)
+    view = place(camera, plate.size, (across, down), size, high - low)
 
     if shares_camera(plate.photo, probe):  # its map follows the camera, so a corrected pitch moves its horizon
         probe = replace(probe, camera=camera)
     levelled = level(resize(probe, min(2 * len(probe.radiance), 2048)))
     if expose is None:
-        expose = probe.record.sha256 != plate.photo.sha256
+        expose = not _made_from(probe.record, plate.photo)
     gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1.0
     radiance = adjust(levelled, turn, strength).tensor * gain
     composite(plate, *render(shapes, view, radiance, linear, QUALITIES[quality]))
     return replace(plate, path=output and plate.save(output, force))
+
+
+def _made_from(record: Record, photo: Photo) -> bool:
+    """A photo in memory has no file to compare, so any probe that was estimated from one is trusted."""
+    return record.method is not None and (record.sha256 == photo.sha256 or not (record.source or photo.name))
 
 
 def _exposure(levelled: Probe, camera: Camera, photo: Tensor, unclipped: bool) -> float:

@@ -32,16 +32,15 @@ class Quality:
     object_cells: int
     """An object with more pixels than this is traced at a fraction of their resolution."""
     object_samples: int
-    """Paths for the whole object, though no pixel gets fewer than 8 or more than 128."""
     ground_cells: int
     ground_samples: int
     ground_texels: int
 
 
 QUALITIES = {
-    "draft": Quality(40_000, 60_000, 4_000, 4, 128),
-    "normal": Quality(4_000_000, 3_000_000, 70_000, 9, 512),
-    "best": Quality(16_000_000, 24_000_000, 280_000, 25, 1024),
+    "draft": Quality(40_000, 60_000, 4_000, 32_000, 128),
+    "normal": Quality(4_000_000, 3_000_000, 70_000, 1_300_000, 512),
+    "best": Quality(16_000_000, 24_000_000, 280_000, 14_000_000, 1024),
 }
 
 
@@ -57,7 +56,6 @@ def render(shapes: Shapes, view: View, radiance: Tensor, photo: Tensor, quality:
     body = view.window(hull(shapes), quality.object_cells)
     near = view.window(shadows, quality.ground_cells, 1.5 * _FADE)
     wide = view.window(torch.cat([shadows, _around(corners, _REACH)]), quality.ground_cells // 5, 2 * _FADE)
-    samples = min(max(math.isqrt(quality.object_samples // (2 * body.columns * body.rows)), 2), 8) ** 2
     glass = [shape for shape in shapes if isinstance(shape, Ball) and shape.material == "glass"]
 
     mi.set_variant(mi.variant() or "scalar_rgb")  # the context restores the caller's variant, and needs there to be one
@@ -70,13 +68,14 @@ def render(shapes: Shapes, view: View, radiance: Tensor, photo: Tensor, quality:
 
         def one_pass(window: Window, seed: int) -> Tensor:
             if window is body:
-                return tracer.trace(visible, view, window, samples, seed, 8)
+                return tracer.trace(visible, view, window, _samples(window, quality.object_samples), seed, 8)
+            samples = _samples(window, quality.ground_samples // (1 if window is near else 5))
             # With the same rays in both, the difference is exactly zero wherever none of them meets the object.
             after, before = (
-                tracer.trace(world, view, window, quality.ground_samples, seed, 5)[..., :3] * math.pi / ground.albedo
+                tracer.trace(world, view, window, samples, seed, 5)[..., :3] * math.pi / ground.albedo
                 for world in (shaded, bare)
             )
-            photons = 3 * window.rows * window.columns
+            photons = samples * window.rows * window.columns // 3
             focused = sum(caustic(ball, radiance, view, window, photons, seed) for ball in glass)
             return (after + focused - before) / before.maximum(ground.irradiance / 2)
 
@@ -93,6 +92,11 @@ def render(shapes: Shapes, view: View, radiance: Tensor, photo: Tensor, quality:
         Layer(wide, _visible(wide_change) * wide_share),
     ]
     return Layer(body, torch.cat([colour * (cover > 0), cover], -1)), changes
+
+
+def _samples(window: Window, total: int) -> int:
+    """Paths a cell in each of two passes: a square, as the sampler needs, from 4 to 64."""
+    return min(max(math.isqrt(total // (2 * window.columns * window.rows)), 2), 8) ** 2
 
 
 def _shadow_outline(corners: Tensor, radiance: Tensor) -> Tensor:
@@ -136,6 +140,6 @@ def _denoise(first: Tensor, second: Tensor, radius: int, speck: float) -> Tensor
     mean = (first + second) / 2
     local = blur(mean)
     noise = blur((first - second).square().sum(-1, keepdim=True) / 4)
-    variance = blur(mean.square().sum(-1, keepdim=True)) - local.square().sum(-1, keepdim=True)
+    variance = blur((mean - local).square().sum(-1, keepdim=True))
     detail = (1 - 1.5 * noise / variance.clamp(min=1e-9)).clamp(0, 1)
     return torch.lerp(local, mean, detail).clamp(min=0)
