@@ -1,0 +1,42 @@
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import chromeball
+
+
+def studio(
+    *,
+    port: int | None = None,
+    browser: Annotated[bool, Parameter(negative="--no-browser")] = True,
+    method: str = "auto",
+    models: Path | None = None,
+) -> None:
+    """Open a page on this computer: drop a photo, place an object, turn the light, and download any export.
+
+    Parameters
+    ----------
+    port
+        By default, the first free one from 7860.
+    browser
+        Open the page in the default browser.
+    method
+        How to estimate the light, as in `estimate`.
+    models
+        A folder of models, as in `estimate`.
+    """
+    with chromeball.open_studio(port, browser, method=method, models=models) as address:
+        print(address, flush=True)
+        _wait_for_stop()
+
+
+def _wait_for_stop() -> None:
+    """Until Ctrl-C or a termination signal, after which the studio still removes its files."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(3600)
