@@ -219,8 +219,8 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_the_command_needs_only_a_photo(tmp_path, run):
-    assert run("example", "-o", tmp_path / "a.jpg")[0] == 0
-    status, output, _ = run("insert", tmp_path / "a.jpg", "--quality", "draft")
+    assert run("example", "-o", tmp_path / "a.png")[0] == 0
+    status, output, _ = run("insert", tmp_path / "a.png", "--quality", "draft")
     assert (status, output) == (0, f"{tmp_path / 'a_insert.png'}\n")
-    before, after = (np.array(Image.open(tmp_path / name)) for name in ("a.jpg", "a_insert.png"))
+    before, after = (np.array(Image.open(tmp_path / name)) for name in ("a.png", "a_insert.png"))
     assert 0.02 < (before != after).any(-1).mean() < 0.6

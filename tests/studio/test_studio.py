@@ -53,7 +53,7 @@ def test_it_serves_only_its_own_files_and_only_this_computer(tmp_path, monkeypat
 
 
 def test_from_a_dropped_photo_to_downloads(tmp_path, run):
-    photo, bad = tmp_path / "yard.jpg", tmp_path / "<b>notes.jpg"
+    photo, bad = tmp_path / "yard.png", tmp_path / "<b>notes.jpg"
     assert run("example", "-o", photo)[0] == 0
     bad.write_text("not a picture")
     expect.set_options(timeout=90_000)

@@ -1,9 +1,8 @@
 from pathlib import Path
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 import chromeball
+from chromeball.cli.options import Output
 
 
 def export(
@@ -11,7 +10,7 @@ def export(
     /,
     *,
     to: Literal["json", "blender", "usd", "gltf", "three", "mitsuba", "unity", "unreal"] = "json",
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: Output = None,
     photo: Path | None = None,
     up: Literal["y", "z"] = "y",
     cube: bool = False,

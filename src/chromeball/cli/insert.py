@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import chromeball
+from chromeball.cli.options import Output
 
 
 def insert(
@@ -12,7 +13,7 @@ def insert(
     *,
     object: str = "balls",
     probe: Path | None = None,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: Output = None,
     at: tuple[float, float] | None = None,
     size: float | None = None,
     spin: float = 0.0,
