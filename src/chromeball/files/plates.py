@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageCms
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.atomic import replacing
+from chromeball.files.atomic import check_writable, replacing
 from chromeball.files.hdr import read_hdr, write_hdr
 from chromeball.files.photos import Photo, PhotoSource, _array_to_image, read_photo
 from chromeball.files.pictures import check_png, opened, to_image, to_srgb, to_tensor, upright
@@ -93,6 +93,7 @@ class Plate:
         suffixes = (".png", ".jpg", ".jpeg", *[".exr"] * self.is_linear)
         require(path.suffix.lower() in suffixes, f"{path}: this picture is saved as {', '.join(suffixes)}")
         (check_png if path.suffix.lower() == ".png" else check_sealed)(path, self._note, force)
+        check_writable(path)
         return path
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:

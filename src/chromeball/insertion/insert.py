@@ -74,6 +74,10 @@ def insert(
 
     if shares_camera(plate.photo, probe):  # its map follows the camera, so a corrected pitch moves its horizon
         probe = replace(probe, camera=camera)
+        if probe.record.source not in (None, plate.photo.name) and plate.photo.name and pitch is None:
+            log.warning(
+                "using the camera of %s, whose probe this is; --pitch and --fov correct it", probe.record.source
+            )
     levelled = level(resize(probe, min(2 * len(probe.radiance), 2048)))
     if expose is None:
         expose = not _made_from(probe.record, plate.photo)

@@ -45,7 +45,7 @@ def shape(item: Ball | Part, hidden: bool = False, rough: bool = False) -> Any:
     count = len(item.corners)
     mesh = mi.Mesh("part", count, count // 3, properties, True, item.uv is not None)
     if item.colour.ndim == 2:
-        mesh.add_attribute("vertex_colour", 3, item.colour.flatten().numpy())
+        mesh.add_attribute("vertex_colour", 3, item.colour.flatten().numpy())  # type: ignore[arg-type]
     buffers = mi.traverse(mesh)
     buffers["vertex_positions"] = item.corners.flatten().numpy()
     buffers["faces"] = np.arange(count, dtype=np.uint32)
