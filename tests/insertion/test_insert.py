@@ -1,3 +1,4 @@
+import functools
 import sys
 
 import numpy as np
@@ -29,6 +30,7 @@ def noise(dtype=np.uint8, channels=3):
     return np.random.default_rng(0).integers(top // 4, top, (90, 120, channels), dtype)
 
 
+@functools.cache  # a profile holds the time at which it was made
 def swapped_profile():
     """sRGB with red and green swapped, so that ignoring it cannot go unseen."""
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

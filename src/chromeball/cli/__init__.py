@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 
 from cyclopts import App, Parameter
@@ -17,19 +18,18 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for order, command in enumerate(
-    [
-        estimate.estimate,
-        unwrap.unwrap,
-        export.export,
-        insert.insert,
-        studio.studio,
-        evaluate.evaluate,
-        verify.verify,
-        train.train,
-        example.example,
-    ]
-):
+_COMMANDS: list[Callable[..., object]] = [
+    estimate.estimate,
+    unwrap.unwrap,
+    export.export,
+    insert.insert,
+    studio.studio,
+    evaluate.evaluate,
+    verify.verify,
+    train.train,
+    example.example,
+]
+for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 
