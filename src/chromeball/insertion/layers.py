@@ -85,7 +85,7 @@ def render(shapes: Shapes, view: View, radiance: Tensor, photo: Tensor, quality:
     white = float(ground.irradiance.max()) / math.pi
     colour = _denoise(passes[0][..., :3] / white, passes[1][..., :3] / white, 1, 0.1) * white
     cover = (passes[0][..., 3:] + passes[1][..., 3:]) / 2
-    near_change, wide_change = (_denoise(passes[at] + 1, passes[at + 1] + 1, 3, 1.0) - 1 for at in (2, 4))
+    near_change, wide_change = (_denoise(passes[at] + 1, passes[at + 1] + 1, 3, 0.4) - 1 for at in (2, 4))
     wide_share = _fade(wide, wide.centres(), view) * (1 - _fade(near, wide.centres(), view))
     changes = [
         Layer(near, _visible(near_change) * _fade(near, near.centres(), view)),

@@ -105,6 +105,6 @@ def open_ground(camera: Camera, size: tuple[int, int], linear: Tensor) -> tuple[
     ground = tones[int(0.8 * len(tones)) :].flatten(0, 1).median(0).values
     patches = sample(tones, candidates[:, None, None] + pixel_centres(7, 15) * torch.tensor([0.35, 0.12]))
     unlike = (patches - ground).abs().mean((1, 2, 3))
-    cost = unlike + 0.3 * (candidates - torch.tensor([0, 0.6])).norm(dim=-1) + 10 * (0.15 - dips).clamp(min=0)
+    cost = unlike + 0.3 * (candidates - torch.tensor([0, 0.7])).norm(dim=-1) + 10 * (0.15 - dips).clamp(min=0)
     across, down = ((candidates[cost.argmin()] + 1) * torch.tensor(size) / 2).round().tolist()
     return across, down

@@ -18,7 +18,7 @@ _BALL_BSDFS: dict[str, dict[str, Any]] = {
     "glass": {"type": "dielectric", "int_ior": GLASS_IOR, "ext_ior": 1.0},
 }
 _ROUGH_BALL_BSDFS = _BALL_BSDFS | {
-    "chrome": {"type": "roughconductor", "material": "none", "distribution": "ggx", "alpha": 0.15},
+    "chrome": {"type": "roughconductor", "material": "none", "distribution": "ggx", "alpha": 0.25},
     "glass": {"type": "diffuse", "reflectance": 0.09},  # what it reflects; `caustics` gives what passes through
 }
 _HIDDEN = {"emitter": {"type": "area", "radiance": {"type": "rgb", "value": 0.0}, "sampling_weight": 0.0}}
