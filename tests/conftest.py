@@ -1,9 +1,11 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -32,3 +34,35 @@ def run(capfd):
         return stop.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_hub(tmp_path_factory):
+    """Tiny random checkpoints in the published layout, for `models=`."""
+    from benchmarks.checkpoints import TINY, write_checkpoints
+
+    return write_checkpoints(tmp_path_factory.mktemp("hub"), TINY)
+
+
+@pytest.fixture
+def quick(tiny_hub):
+    """Settings under which painting takes a fraction of a second."""
+    return {"models": tiny_hub, "device": "cpu", "canvas": 128, "steps": 4, "swap_timestep": 600, "width": 128}
+
+
+@pytest.fixture
+def picture():
+    """Smooth colours, different on every side."""
+    blobs = np.random.default_rng(0).integers(30, 226, (3, 4, 3), dtype=np.uint8)
+    return Image.fromarray(blobs).resize((160, 120), Image.Resampling.BICUBIC)
+
+
+@pytest.fixture
+def photo(picture, tmp_path):
+    picture.save(tmp_path / "room.png")
+    return tmp_path / "room.png"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name, folder=tmp_path_factory.mktemp("cache"): folder)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from chromeball.errors import ChromeballError, cause
+from chromeball.errors import ChromeballError, cause, require
 
 
 @contextmanager
@@ -30,3 +30,10 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def check_writable(path: Path) -> None:
+    """Refuses, before long work, a path whose folder can be neither written nor made."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    require(folder.is_dir(), f"{path}: cannot be written: {folder} is not a folder")
+    require(os.access(folder, os.W_OK), f"{path}: cannot be written: {folder} is read-only")

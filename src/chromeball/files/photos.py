@@ -46,10 +46,14 @@ class Photo:
     def visible_aspect(self) -> float:
         return _limited(self.aspect)
 
-    @property
-    def linear(self) -> Tensor:
-        """`image` in linear light, `(height, width, 3)`."""
-        return _DECODED[to_tensor(self.image).int()] if self.hdr is None else self.hdr
+    def linear(self, longest: int) -> Tensor:
+        """`image` in linear light, `(height, width, 3)`, perhaps reduced towards `longest`."""
+        if self.hdr is not None:
+            return self.hdr
+        image = self.image
+        if max(image.size) > 2 * longest:
+            image = image.resize(fitted_size(*image.size, longest), Image.Resampling.BOX)
+        return _DECODED[to_tensor(image).int()]
 
 
 def read_photo(source: PhotoSource, longest: int) -> Photo:
@@ -58,7 +62,7 @@ def read_photo(source: PhotoSource, longest: int) -> Photo:
     Arrays are `(height, width)` or `(height, width, 3 or 4)` of sRGB: uint8, uint16, or floats from 0 to 1.
     """
     if isinstance(source, np.ndarray):
-        source = _array_to_image(source)
+        source = array_to_image(source)
     if isinstance(source, Image.Image):
         check_size("the photo", *source.size)
         photo = _from_image(source, longest, "the photo")
@@ -134,7 +138,7 @@ def _exif_fov(image: Image.Image, longer: int, shorter: int) -> float | None:
     return math.degrees(2 * math.atan(side_mm / 2 / focal_mm))
 
 
-def _array_to_image(array: np.ndarray) -> Image.Image:
+def array_to_image(array: np.ndarray) -> Image.Image:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     require(

@@ -113,7 +113,10 @@ def check_png(path: Path, note: Mapping[str, Any], force: bool) -> None:
 
 
 def write_png(path: Path, image: Image.Image, note: Mapping[str, Any], force: bool = False) -> None:
-    """Saves a picture with a note, by which later runs know it as an output and as theirs to replace."""
+    """Saves a picture with a note, by which later runs know it as an output and as theirs to replace.
+
+    One that is meant as an input says so with the key `photo`.
+    """
     check_png(path, note, force)
     info = PngImagePlugin.PngInfo()
     info.add_text(_NOTE, json.dumps(note))

@@ -18,7 +18,7 @@ from torch import Tensor
 from chromeball.errors import require
 from chromeball.files.atomic import check_writable, replacing
 from chromeball.files.hdr import read_hdr, write_hdr
-from chromeball.files.photos import Photo, PhotoSource, _array_to_image, read_photo
+from chromeball.files.photos import Photo, PhotoSource, array_to_image, read_photo
 from chromeball.files.pictures import check_png, opened, to_image, to_srgb, to_tensor, upright
 from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
@@ -158,7 +158,7 @@ def read_plate(source: PhotoSource) -> Plate:
     """Any photo that `read_photo` takes. Grey and CMYK ones become sRGB."""
     photo = read_photo(source, _SMALL)
     if isinstance(source, np.ndarray):
-        return _from_image(_array_to_image(source), photo, source if source.dtype == np.uint16 else None)
+        return _from_image(array_to_image(source), photo, source if source.dtype == np.uint16 else None)
     if isinstance(source, Image.Image):
         return _from_image(source, photo)
     path = Path(source)

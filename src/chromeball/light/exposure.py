@@ -12,6 +12,7 @@ def merge_luminance(bracket: Tensor, evs: Sequence[float]) -> Tensor:
     """The paper's merge (Algorithm 2) of `(exposures, ..., 3)` display values, in any order.
 
     Clipped pixels take their luminance from darker pictures, and keep the brightest picture's colour.
+    The result is exposed as the brightest picture is.
     """
     linear, gains = _darkest_first(bracket, evs)
     levels = luminance(linear)
@@ -52,5 +53,5 @@ def gain_to(linear: Tensor, percent: float, level: float) -> float:
 
 def _darkest_first(bracket: Tensor, evs: Sequence[float]) -> tuple[Tensor, list[float]]:
     order = sorted(range(len(evs)), key=evs.__getitem__)
-    gains = [2.0 ** evs[index] for index in order]
+    gains = [2.0 ** (evs[index] - max(evs)) for index in order]
     return torch.stack([bracket[index] ** PAPER_GAMMA / gain for index, gain in zip(order, gains, strict=True)]), gains

@@ -102,7 +102,8 @@ def _overlaps(rows: int, columns: int, height: int) -> tuple[Tensor, Tensor]:
         target, source = (torch.bucketize(middles, edges[1:-1]) for edges in (new, old))
         share = (cuts.diff() / new.diff()[target]).float()
         size = (len(new) - 1, len(old) - 1)
-        return torch.sparse_coo_tensor(torch.stack([target, source]), share, size, check_invariants=True).coalesce()
+        with torch.sparse.check_sparse_tensor_invariants():
+            return torch.sparse_coo_tensor(torch.stack([target, source]), share, size).coalesce()
 
     old, new = (torch.linspace(0, 1, count + 1, dtype=torch.float64) for count in (columns, 2 * height))
     return shares(_row_edges(rows), _row_edges(height)), shares(old, new)
