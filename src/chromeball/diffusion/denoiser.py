@@ -1,0 +1,119 @@
+"""SDXL's UNet and its ControlNet, as one noise predictor for a batch of balls and both guidance branches."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from chromeball.diffusion.attention import CrossAttention, SelfAttention
+from chromeball.diffusion.memory import MOST_COPIES
+from chromeball.diffusion.tuning import Replay, refit
+from chromeball.diffusion.window import Focus, Mode, Window, WindowConv
+from chromeball.models.lora import LoraSwitch
+
+
+class Conditions(NamedTuple):
+    """Balls come in groups, whose members differ only inside the window and in their prompts."""
+
+    tokens: Tensor
+    """`(2, groups, members, 77, width)`: the unguided branch, then the guided one."""
+    pooled: Tensor
+    """`(2, groups, members, width)`."""
+    control: Tensor
+    """`(groups or 1, channels, frame, frame)`, from `Denoiser.embed_control`."""
+    window: Window
+
+
+class Denoiser:
+    def __init__(
+        self, unet: Any, controlnet: Any, loras: LoraSwitch, canvas: int, control_scale: float, graphs: bool
+    ) -> None:
+        self.unet, self.controlnet, self.loras, self.control_scale = unet, controlnet, loras, control_scale
+        self.embed_control = controlnet.controlnet_cond_embedding
+        controlnet.controlnet_cond_embedding = nn.Identity()
+        self.focus = Focus()
+        refit(unet, self.focus)
+        refit(controlnet, self.focus)
+        self.layers = [layer for model in (unet, controlnet) for layer in model.modules()]
+        self.readers = [
+            [each for each in model.modules() if isinstance(each, CrossAttention)] for model in (unet, controlnet)
+        ]
+        self.size_ids = torch.tensor([canvas, canvas, 0, 0, canvas, canvas], device=unet.device)
+        self.graphs = graphs
+        self.passes: dict[Mode, Callable[..., Tensor]] = {}
+        self.shapes: object = None
+        # In a graph, the ControlNet runs beside the UNet's first half: a window alone cannot fill a large GPU.
+        self.side = torch.cuda.Stream(unet.device) if graphs else None
+        if self.side:
+            unet.down_blocks[-1].register_forward_hook(partial(_wait_for, self.side))
+
+    def start(self, conditions: Conditions) -> None:
+        shapes = (conditions.tokens.shape, conditions.control.shape, conditions.window)
+        if shapes != self.shapes:
+            self.passes, self.shapes = {}, shapes
+        self.conditions, self.focus.window = conditions, conditions.window
+        members = conditions.tokens.shape[2]
+        self.focus.copies = members if self.graphs and members <= MOST_COPIES else 1
+        self.lora: str | None = None
+        for layer in self.readers[1]:
+            layer.read(conditions.tokens.flatten(0, 1))
+
+    def finish(self) -> None:
+        """Frees the recorded surroundings for the VAE, unless a graph owns them."""
+        for layer in () if self.graphs else self.layers:
+            if isinstance(layer, SelfAttention):
+                layer.recorded = torch.empty(0)
+            elif isinstance(layer, WindowConv):
+                layer.ring = torch.empty(0)
+
+    def use(self, lora: str) -> None:
+        if lora != self.lora:
+            self.loras.use(lora)
+            for layer in self.readers[0]:
+                layer.read(self.conditions.tokens.flatten(0, 1))
+            self.lora = lora
+
+    def __call__(self, latents: Tensor, timestep: int, mode: Mode) -> Tensor:
+        """Both branches' noise in whole `(groups, members, 4, frame, frame)` latents: `(2, groups, members, ...)`.
+
+        `record` gives it for each group's middle member only, and `window` for the window only.
+        """
+        _, pooled, control, window = self.conditions
+        if mode == "record":
+            middle = slice(latents.shape[1] // 2, latents.shape[1] // 2 + 1)
+            latents, pooled = latents[:, middle], pooled[:, :, middle]
+        elif mode == "window":
+            latents, control = window.crop(latents), window.crop(control)
+        if mode not in self.passes:
+            self.passes[mode] = Replay(self._predict) if self.graphs else self._predict
+        self.focus.mode = mode
+        return self.passes[mode](latents, latents.new_full((1,), timestep), pooled, control)
+
+    def _predict(self, latents: Tensor, timestep: Tensor, pooled: Tensor, control: Tensor) -> Tensor:
+        def rows(values: Tensor) -> Tensor:
+            every = values.expand(*pooled.shape[:3], *values.shape[-3:]).flatten(0, 2)
+            return every.to(pooled.dtype).contiguous(memory_format=torch.channels_last)
+
+        sample, control = rows(latents), control if len(control) == 1 else rows(control[:, None])
+        extra = {"text_embeds": pooled.flatten(0, 2), "time_ids": self.size_ids.expand(len(sample), -1)}
+        if self.side:
+            self.side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.side):
+            down, middle = self.controlnet(
+                sample, timestep, None, control, self.control_scale, added_cond_kwargs=extra, return_dict=False
+            )
+        noise = self.unet(
+            sample,
+            timestep,
+            None,
+            added_cond_kwargs=extra,
+            down_block_additional_residuals=down,
+            mid_block_additional_residual=middle,
+        ).sample
+        return noise.float().unflatten(0, pooled.shape[:3])
+
+
+def _wait_for(stream: torch.cuda.Stream, *unused: Any) -> None:
+    torch.cuda.current_stream().wait_stream(stream)

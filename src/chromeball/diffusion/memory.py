@@ -1,0 +1,104 @@
+"""Fits a job to the memory at hand: how many balls at once, which weights stay on the host, whether to tile."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from diffusers.models.attention import FeedForward
+from diffusers.models.resnet import ResnetBlock2D
+from torch import nn
+
+from chromeball.models.devices import GB
+
+MAX_BATCH = 10
+MOST_COPIES = 3
+"""Of recorded surroundings, in the room that a roomy plan leaves for each frame."""
+_RESERVE = 0.5 * GB
+"""For fragmentation and the libraries' own workspaces."""
+_TILED_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes."""
+
+    weights: int
+    streamable: int
+    """Of the weights, those that can stay on the host and visit the device for each use."""
+    originals: int
+    """Copies of the weights that the LoRAs change."""
+    frame: int
+    """To denoise one whole frame, both guidance branches."""
+    decode: int
+
+    @property
+    def least(self) -> int:
+        return int(self.weights - self.streamable + max(self.frame, self.decode * _TILED_SHARE) + _RESERVE)
+
+
+@dataclass(frozen=True)
+class Plan:
+    batch: int
+    """Whole frames denoised at once."""
+    roomy: bool = False
+    """There is room for CUDA graphs, and for the LoRAs' originals on the device."""
+    streamed: int = 0
+    """Bytes of weights that stay on the host."""
+    tiled: bool = False
+    """The VAE works in tiles. Only this changes the result by more than rounding, so it comes last."""
+
+
+def plan_memory(free: int, footprint: Footprint) -> Plan | None:
+    """The fastest plan that fits, if one does."""
+    spare = free - footprint.weights - _RESERVE
+    # A graph keeps its activations while the VAE runs, and capturing one briefly needs them twice.
+    batch = int((spare - footprint.originals - footprint.decode) // (2 * footprint.frame))
+    if batch >= 3:
+        return Plan(min(batch, MAX_BATCH), roomy=True)
+    for tiled in (False, True):
+        working = max(footprint.frame, footprint.decode * (_TILED_SHARE if tiled else 1))
+        if (streamed := max(0, int(working - spare))) <= footprint.streamable:
+            return Plan(min(int(max(working, spare) // footprint.frame), MAX_BATCH), False, streamed, tiled)
+    return None
+
+
+def size_of(modules: Iterable[nn.Module], dtype: torch.dtype) -> int:
+    return sum(weight.numel() for module in modules for weight in module.parameters()) * dtype.itemsize
+
+
+def streamable(models: Sequence[nn.Module]) -> list[nn.Module]:
+    kinds = (FeedForward, ResnetBlock2D)
+    return [module for kind in kinds for model in models for module in model.modules() if isinstance(module, kind)]
+
+
+def place(models: Sequence[nn.Module], device: torch.device, dtype: torch.dtype, streamed: int = 0) -> None:
+    """Moves models to a device, channels last, but for at least `streamed` bytes of their weights."""
+    stay: set[nn.Parameter] = set()
+    for module in streamable(models):
+        if streamed > 0:
+            streamed -= size_of([module], dtype)
+            stay.update(module.parameters())
+            stream(module, device)
+    for model in models:
+        for weight in model.parameters():
+            layout = torch.channels_last if weight.ndim == 4 else torch.contiguous_format
+            moved = weight.data.to("cpu" if weight in stay else device, dtype, memory_format=layout)
+            weight.data = moved.pin_memory() if weight in stay and device.type == "cuda" else moved
+
+
+def stream(module: nn.Module, device: torch.device) -> None:
+    """Has a module's weights visit the device for each call."""
+    homes: dict[nn.Parameter, torch.Tensor] = {}
+
+    def fetch(*unused: Any) -> None:
+        for weight in module.parameters():
+            homes[weight], weight.data = weight.data, weight.data.to(device, non_blocking=True)
+
+    def drop(*unused: Any) -> None:
+        while homes:
+            weight, home = homes.popitem()
+            weight.data = home
+
+    module.register_forward_pre_hook(fetch)
+    module.register_forward_hook(drop, always_call=True)

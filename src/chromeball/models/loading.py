@@ -1,0 +1,77 @@
+"""From a checkpoint's folder to a model, with a clear error where the folder is not what it should be."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from chromeball.errors import ChromeballError, cause, require
+
+CLIP_VOCABULARY = 49_408
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Names a checkpoint in any failure to read it. The model libraries raise a dozen types for a damaged one."""
+    try:
+        yield
+    except (ChromeballError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise ChromeballError(
+            f"{path}: incomplete or damaged checkpoint ({cause(error)}); replace it, or delete it to fetch it anew"
+        ) from error
+
+
+def load_model(kind: Any, folder: Path, **options: Any) -> Any:
+    """A frozen diffusers or transformers model, on the CPU in the precision that it is stored in.
+
+    Its weights are mapped from the file, not copied, so moving it with `to` never holds them twice.
+    """
+    half = any(folder.glob("*.fp16*.safetensors"))
+    with reading(folder), _quiet(kind):
+        require((folder / "config.json").is_file(), f"{folder}: the checkpoint has no config.json")
+        model, report = kind.from_pretrained(
+            folder,
+            variant="fp16" if half else None,
+            dtype=torch.float16 if half else torch.float32,
+            local_files_only=True,
+            output_loading_info=True,
+            **options,
+        )
+    missing = sorted(report["missing_keys"])
+    require(not missing, f"{folder}: the checkpoint lacks {len(missing)} of its tensors, such as {missing[:1]}")
+    return model.eval().requires_grad_(False)
+
+
+def load_tokenizer(folder: Path) -> Any:
+    from transformers import CLIPTokenizer
+
+    absent = [name for name in ("vocab.json", "merges.txt") if not (folder / name).is_file()]
+    require(
+        not absent or (folder / "tokenizer.json").is_file(), f"{folder}: the tokenizer lacks its vocabulary {absent}"
+    )
+    with reading(folder):
+        tokenizer = CLIPTokenizer.from_pretrained(folder, local_files_only=True)
+    require(
+        len(tokenizer) >= CLIP_VOCABULARY,
+        f"{folder}: the tokenizer's vocabulary has {len(tokenizer)} entries, not {CLIP_VOCABULARY}",
+    )
+    return tokenizer
+
+
+@contextmanager
+def _quiet(kind: Any) -> Iterator[None]:
+    logging = import_module(f"{kind.__module__.partition('.')[0]}.utils.logging")
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity(logging.CRITICAL)
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

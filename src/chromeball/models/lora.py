@@ -1,0 +1,93 @@
+"""LoRAs that stay in memory and take turns in a model's weights."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from chromeball.errors import require
+from chromeball.models.loading import reading
+
+# The published files double the `unet.` prefix, which current diffusers cannot load. Files from peft say A and B.
+_KEY = re.compile(r"(?:unet\.)*(?P<layer>.+?)\.(?:lora[._](?P<part>down|up|A|B)\.weight|(?P<alpha>alpha))")
+_PARTS = {"down": "down", "A": "down", "up": "up", "B": "up", None: "alpha"}
+
+
+class Factors(NamedTuple):
+    """A layer's weight gains `up @ down`."""
+
+    up: Tensor
+    down: Tensor
+
+
+Lora = dict[nn.Linear, Factors]
+
+
+def read_lora(path: Path, model: nn.Module, scale: float) -> Lora:
+    """Every layer in the file, scaled. It is an error if the model lacks any of them."""
+    layers: dict[str, dict[str, Tensor]] = {}
+    with reading(path), safe_open(path, "pt") as file:
+        settings = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))
+        for key in file.keys():  # noqa: SIM118
+            match = _KEY.fullmatch(key)
+            name, part = (match["layer"], _PARTS[match["part"]]) if match else (key.partition(".")[0], key)
+            layers.setdefault(name, {})[part] = file.get_tensor(key).float()
+    modules = dict(model.named_modules())
+    unmatched = [name for name, parts in layers.items() if not _fits(modules.get(name), parts)]
+    require(
+        layers and not unmatched,
+        f"{path}: only {len(layers) - len(unmatched)} of the LoRA's {len(layers)} layers match the model"
+        f"{''.join(f' (not {name})' for name in unmatched[:1])}; it must be for this base, in diffusers' layout",
+    )
+    lora = {}
+    for name, parts in layers.items():
+        rank = len(parts["down"])
+        alpha = float(parts.get("alpha", settings.get("unet.lora_alpha", settings.get("lora_alpha", rank))))
+        lora[model.get_submodule(name)] = Factors(parts["up"] * (scale * alpha / rank), parts["down"])
+    return lora  # type: ignore[return-value]
+
+
+class LoraSwitch:
+    """Writes one LoRA at a time into the layers, always over their original weights, so nothing drifts.
+
+    Make it while the model is still mapped from its file: the originals then cost no memory unless `resident`.
+    """
+
+    def __init__(self, loras: Mapping[str, Lora], device: torch.device, dtype: torch.dtype, resident: bool) -> None:
+        self.loras = {
+            name: {layer: Factors(*(part.to(device, dtype) for part in factors)) for layer, factors in lora.items()}
+            for name, lora in loras.items()
+        }
+        layers = dict.fromkeys(layer for lora in loras.values() for layer in lora)
+        self.originals = {
+            layer: layer.weight.data.to(device, dtype) if resident else layer.weight.data for layer in layers
+        }
+        self.active: str | None = None
+
+    def use(self, name: str) -> None:
+        """A name with no LoRA restores the original weights."""
+        if name == self.active:
+            return
+        self.active = None
+        for layer, original in self.originals.items():
+            if layer.weight.data_ptr() == original.data_ptr():
+                layer.weight.data = original.clone()
+            if (factors := self.loras.get(name, {}).get(layer)) is None:
+                layer.weight.copy_(original)
+            elif layer.weight.device == factors.up.device:
+                torch.addmm(original.to(factors.up), *factors, out=layer.weight.data)
+            else:  # a layer that is streamed from the host
+                layer.weight.copy_(torch.addmm(original.to(factors.up), *factors))
+        self.active = name
+
+
+def _fits(layer: nn.Module | None, parts: Mapping[str, Tensor]) -> bool:
+    if not isinstance(layer, nn.Linear) or set(parts) - {"alpha"} != {"up", "down"}:
+        return False
+    rank = len(parts["down"])
+    return (parts["up"].shape, parts["down"].shape) == ((layer.out_features, rank), (rank, layer.in_features))

@@ -1,0 +1,76 @@
+"""Every published checkpoint that chromeball uses, pinned to a revision, with just the files it needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    repo: str
+    """A hub id, or a folder."""
+    revision: str | None
+    files: Mapping[str, str | None]
+    """Each file, with its published SHA-256 where that is known."""
+
+    def or_else(self, source: str | None) -> "Checkpoint":
+        """The same files from a user's own repository or folder, if they name one."""
+        return self if source in (None, self.repo) else Checkpoint(str(source), None, dict.fromkeys(self.files))
+
+
+LORA_FILE = "pytorch_lora_weights.safetensors"
+_TOKENIZER = ("vocab.json", "merges.txt", "tokenizer_config.json", "special_tokens_map.json")
+
+SDXL = Checkpoint(
+    "stabilityai/stable-diffusion-xl-base-1.0",
+    "462165984030d82259a11f4367a4eed129e94a7b",
+    {
+        "scheduler/scheduler_config.json": None,
+        **{f"{folder}/{name}": None for folder in ("tokenizer", "tokenizer_2") for name in _TOKENIZER},
+        **{f"{folder}/config.json": None for folder in ("text_encoder", "text_encoder_2", "unet")},
+        "text_encoder/model.fp16.safetensors": "660c6f5b1abae9dc498ac2d21e1347d2abdb0cf6c0c0c8576cd796491d9a6cdd",
+        "text_encoder_2/model.fp16.safetensors": "ec310df2af79c318e24d20511b601a591ca8cd4f1fce1d8dff822a356bcdb1f4",
+        "unet/diffusion_pytorch_model.fp16.safetensors": (
+            "83e012a805b84c7ca28e5646747c90a243c65c8ba4f070e2d7ddc9d74661e139"
+        ),
+    },
+)
+CONTROLNET = Checkpoint(
+    "diffusers/controlnet-depth-sdxl-1.0",
+    "17bb97973f29801224cd66f192c5ffacf82648b4",
+    {
+        "config.json": None,
+        "diffusion_pytorch_model.fp16.safetensors": "66a6813e6bd7270ecfe68206a59ddd605a011ae85321188376605c66e0a4f303",
+    },
+)
+SDXL_VAE = Checkpoint(
+    "madebyollin/sdxl-vae-fp16-fix",
+    "207b116dae70ace3637169f1ddd2434b91b3a8cd",
+    {
+        "config.json": None,
+        "diffusion_pytorch_model.safetensors": "1b909373b28f2137098b0fd9dbc6f97f8410854f31f84ddc9fa04b077b0ace2c",
+    },
+)
+DEPTH = Checkpoint(
+    "Intel/dpt-hybrid-midas",
+    "11eaf7a1cf4bd70740697dbc216f98980c0aeb03",
+    {
+        "config.json": None,
+        "preprocessor_config.json": None,
+        "pytorch_model.bin": "b6c4d44f9d96ca3fa76dd3bbb153989a60b4ad5526559f3c598562a368d687ec",
+    },
+)
+TURBO_LORA = Checkpoint(
+    "DiffusionLight/Flickr2K",
+    "ed635477e5a742e363e54a6ed2193a9a43153113",
+    {LORA_FILE: "acc0781a04d2341cc6307c8fcfa78768e6f50c1c79ebcdad6f22893207f8b16d"},
+)
+EXPOSURE_LORA = Checkpoint(
+    "DiffusionLight/DiffusionLight",
+    "bda34823e932601b3eb9aff0276f00925cdeea46",
+    {LORA_FILE: "6bf601e30c08ce4f1eea6e09e1780bd8ba2588986eaee8379672350707dcddaa"},
+)
+DINOV2 = Checkpoint(
+    "facebook/dinov2-small",
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    {"config.json": None, "model.safetensors": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},
+)
