@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import chromeball
+from chromeball.cli.options import Exposures, Output
+from chromeball.errors import ChromeballError, require
+from chromeball.progress import log
+
+
+def unwrap(
+    balls: list[Path],
+    /,
+    *,
+    ev: Annotated[list[float] | None, Exposures] = None,
+    output: Output = None,
+    photo: Path | None = None,
+    fov: float | None = None,
+    ball_degrees: float | None = None,
+    width: int = 512,
+    finish: Annotated[bool, Parameter(negative="--no-finish")] = True,
+    force: bool = False,
+) -> int:
+    """Make a probe from pictures of a chrome ball at several exposures.
+
+    Parameters
+    ----------
+    balls
+        Square pictures cropped to the ball, or a folder of brackets such as DiffusionLight's square/.
+    ev
+        Each ball's exposure, in stops. By default from its name: NAME_ev-2.5.png, or the authors' NAME_ev-25.png.
+    output
+        An .exr or .hdr file, or a folder. By default NAME.exr, beside the balls.
+    photo
+        The scene around the ball. It fills the view direction and sets the exposure.
+    fov
+        Degrees across the photo's longer side.
+    ball_degrees
+        The ball's diameter as the camera saw it. By default a quarter of the photo, or zero without one.
+    width
+        Of the map, in texels.
+    finish
+        Restore the sun and allow for perspective. Without it, the paper's map.
+    force
+        Replace any file that is in the way.
+    """
+    from chromeball.batch.jobs import names_a_probe
+    from chromeball.estimators.unwrap import check_bracket, find_brackets
+
+    brackets, named = find_brackets(balls), names_a_probe(output)
+    require(len(brackets) == 1 or not (named or photo), f"-o FILE and --photo are for one scene, not {len(brackets)}")
+    failed = False
+    for name, paths in brackets.items():
+        try:
+            if balls[0].is_dir():
+                check_bracket(name, paths, ev, [path for bracket in brackets.values() for path in bracket])
+            elif ev is None:
+                check_bracket(name, paths, None, paths)
+            options = {"photo": photo, "fov": fov, "ball_degrees": ball_degrees, "width": width, "finish": finish}
+            probe = chromeball.unwrap(paths, None if balls[0].is_dir() else ev, **options)
+            print(probe.save(output if named else (output or paths[0].parent) / f"{name}.exr", force))
+        except ChromeballError as error:
+            log.error("error: %s", error)
+            failed = True
+    return int(failed)

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import chromeball
+from chromeball.cli.options import Options, keywords
+
+
+def verify(photos: list[Path] | None = None, /, *, options: Options | None = None) -> int:
+    """Check the installed checkpoints, and measure what --fast costs on them.
+
+    Parameters
+    ----------
+    photos
+        Photos, or folders of them. By default, the example.
+    """
+    from chromeball.batch.jobs import find_photos
+
+    found = [photo for source in photos or () for photo in find_photos(source)]
+    report = chromeball.verify(found, **keywords(options))
+    print(report.text)
+    return int(not report.passed)

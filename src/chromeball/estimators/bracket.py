@@ -1,0 +1,44 @@
+"""From pictures of a chrome ball at several exposures to a map."""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.estimators.finish import Sighting, unchanged
+from chromeball.estimators.sun import restore_sun
+from chromeball.light.ball import BallView, disc, unwrap_ball
+from chromeball.light.camera import Camera
+from chromeball.light.colour import PAPER_GAMMA
+from chromeball.light.exposure import merge_colour, merge_luminance
+from chromeball.light.frame import resize
+
+_FINEST = 1024
+_BEYOND_PAINTERS = 40
+
+
+def sight_bracket(
+    balls: Tensor, evs: Sequence[float], view: BallView, camera: Camera, height: int, finished: bool
+) -> Sighting:
+    """`balls` is `(exposures, size, size, 3)` of display values. Unfinished, the map is the paper's."""
+    size = balls.shape[1]
+    fine = max(height, min(size, _FINEST))  # no pixel of the ball falls between the samples
+    if not finished:
+        return Sighting(resize(merge_luminance(unwrap_ball(balls, fine, BallView()), evs), height), camera)
+    merged = merge_colour(balls, evs)
+    harden = unchanged if _is_measured(balls, evs, merged) else restore_sun
+    if size > _FINEST:
+        merged = F.interpolate(merged.permute(2, 0, 1)[None], (fine, fine), mode="area")[0].permute(1, 2, 0)
+    return Sighting(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, harden)
+
+
+def _is_measured(balls: Tensor, evs: Sequence[float], merged: Tensor) -> bool:
+    """Whether the bracket holds its lights' true strength, which no prior should then overrule.
+
+    Its darkest ball must not clip. Painted ones seldom do, but neither do they agree pixel by pixel, or get far.
+    """
+    darkest, inside = balls[evs.index(min(evs))], disc(balls.shape[1])
+    if darkest[inside].max() > 0.99 or len(evs) < 2:
+        return False
+    expected = (merged * 2 ** (min(evs) - max(evs))) ** (1 / PAPER_GAMMA)
+    return bool(merged.max() > _BEYOND_PAINTERS or (darkest - expected)[inside].abs().mean() < 0.5 / 255)

@@ -1,0 +1,125 @@
+"""Photos in, probes out."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, overload
+
+import numpy as np
+import torch
+from PIL import Image
+
+from chromeball.estimators.finish import Sighting, finish
+from chromeball.estimators.settings import CENTRE, INSTANT_OPTIONS, Method, Settings, check_fov, check_position
+from chromeball.files.photos import Photo, PhotoSource, read_photo
+from chromeball.models.devices import GB, choose_device, describe, free_memory
+from chromeball.probe import Probe, Record
+from chromeball.progress import log, track
+
+Position = tuple[float, float]
+TURBO_NEEDS = 7 * GB
+"""Free GPU memory at which `auto` takes `turbo`. An idle 8 GB card has it."""
+
+
+class Engine(Protocol):
+    longest: int
+    """It has no use for a photo with a longer side."""
+
+    def check(self, photo: Photo, position: Position) -> None:
+        """Refuses what it cannot do, without loading a model."""
+
+    def prepare(self, photos: int) -> None:
+        """Loads its models, if it has not yet, and readies them for a job of this length."""
+
+    def sight(self, photo: Photo, position: Position) -> Sighting: ...
+
+
+class Estimator:
+    """Chooses its method and device at once, and loads its models at first use. Keywords are those of `Settings`."""
+
+    def __init__(self, method: Method = "auto", **settings: Any) -> None:
+        asked = Settings(method=method, **settings)
+        self.device = choose_device(asked.device)
+        chosen, reason = choose_method(self.device) if method == "auto" else (method, "as asked")
+        log.info("%s on %s: %s", chosen, describe(self.device), reason)
+        self.settings = replace(asked, method=chosen)
+        self.engine = _engine(self.settings, self.device)
+
+    @overload
+    def __call__(self, photos: PhotoSource, fov: float | None = None, position: Position = CENTRE) -> Probe: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(
+        self, photos: Iterable[PhotoSource], fov: float | None = None, position: Position = CENTRE
+    ) -> list[Probe]: ...
+    def __call__(self, photos: Any, fov: float | None = None, position: Position = CENTRE) -> Probe | list[Probe]:
+        """A probe for one photo (a path, a Pillow image or an array), or a list of them for several.
+
+        `fov` is in degrees across the photo's longer side. `position` is where the ball is painted.
+        """
+        if isinstance(photos, str | os.PathLike | Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4):
+            return self.at(photos, [position], fov)[0]
+        photos = list(photos)
+        return [self.probe(self.read(each, [position], fov), position, len(photos)) for each in track(photos, "photos")]
+
+    def at(self, photo: PhotoSource, positions: Sequence[Position], fov: float | None = None) -> list[Probe]:
+        """The light at several places in one photo, each given in shares of its width and height."""
+        read = self.read(photo, positions, fov)
+        return [self.probe(read, position) for position in positions]
+
+    def read(self, source: PhotoSource, positions: Sequence[Position] = (CENTRE,), fov: float | None = None) -> Photo:
+        """The first half of a call: decodes the photo and checks the request. It loads no model."""
+        check_fov(fov)
+        photo = read_photo(source, self.engine.longest)
+        for position in positions:
+            self.engine.check(photo, check_position(position))
+        return photo if fov is None else replace(photo, fov_degrees=float(fov))
+
+    def probe(self, photo: Photo, position: Position = CENTRE, job: int = 1) -> Probe:
+        """The second half. `job` is how many photos there are in all, which decides whether compiling pays."""
+        self.engine.prepare(job)
+        sighting = self.engine.sight(photo, position)
+        radiance = finish(sighting, photo if self.settings.finish else None)
+        settings = self.settings.recorded()
+        if self.settings.method != "instant":
+            settings["position"] = list(position)
+        if photo.aspect != photo.visible_aspect:
+            settings["crop_fov_degrees"] = sighting.camera.fov_degrees
+        camera = sighting.camera.reframed(photo.aspect)
+        record = Record(
+            photo.name, photo.sha256, self.settings.method, self.settings.seed, settings, sighting.confidence
+        )
+        return Probe(
+            radiance.numpy(),
+            replace(camera, fov_degrees=photo.fov_degrees or camera.fov_degrees),
+            record,
+            sighting.balls,
+        )
+
+
+def estimate(
+    photo: PhotoSource, method: Method = "auto", fov: float | None = None, position: Position = CENTRE, **settings: Any
+) -> Probe:
+    """The light in one photo. For several, make an `Estimator`, which loads its models once."""
+    return Estimator(method, **settings).at(photo, [position], fov)[0]
+
+
+def choose_method(device: torch.device) -> tuple[Method, str]:
+    if device.type != "cuda":
+        return "instant", "turbo is chosen only on a CUDA GPU"
+    free = free_memory(device)
+    return (
+        "turbo" if free >= TURBO_NEEDS else "instant",
+        f"{free / GB:.1f} GB is free, and turbo needs {TURBO_NEEDS // GB}",
+    )
+
+
+def _engine(settings: Settings, device: torch.device) -> Engine:
+    if settings.method != "instant":
+        from chromeball.estimators.painted.painting import Painting
+
+        return Painting(settings, device)
+    from chromeball.estimators.instant.guessing import Guessing
+
+    if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in INSTANT_OPTIONS]:
+        log.warning("instant paints no ball, so it ignores %s", ", ".join(unused))
+    return Guessing(settings, device)

@@ -1,0 +1,1 @@
+"""`instant`: a small head of our own on a frozen DINOv2."""

@@ -1,0 +1,1 @@
+"""The methods of the DiffusionLight papers: SDXL paints a chrome ball into the photo."""

@@ -1,0 +1,91 @@
+"""The estimator for every method that paints."""
+
+import time
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+
+from chromeball.diffusion.canvas import Placement, letterbox
+from chromeball.diffusion.memory import Footprint
+from chromeball.diffusion.painter import Painter
+from chromeball.estimators.bracket import sight_bracket
+from chromeball.estimators.finish import Sighting
+from chromeball.estimators.painted.recipes import RECIPES, Job
+from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
+from chromeball.estimators.painted.setup import load_painter, locate
+from chromeball.estimators.settings import Settings, ball_label
+from chromeball.files.photos import Photo
+from chromeball.files.pictures import to_image
+from chromeball.light.ball import BallView
+from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
+from chromeball.models.devices import needing
+from chromeball.progress import log
+
+_STEP_TFLOP = 19.6
+"""One step of one ball, both branches, on the published architectures at 1024 pixels."""
+_COMPILE_AFTER_STEPS = 150 * 90
+"""Steps of single balls in a job whose savings repay compiling: 150 photos by `turbo`."""
+
+
+class Painting:
+    def __init__(self, settings: Settings, device: torch.device) -> None:
+        self.settings, self.device, self.longest = settings, device, settings.canvas
+
+    @cached_property
+    def loaded(self) -> tuple[Painter, Footprint]:
+        if self.device.type == "cpu":
+            log.info("with the published weights, expect about %s a photo on this CPU", _expected_time(self.settings))
+        return load_painter(self.settings, self.device)
+
+    def check(self, photo: Photo, position: tuple[float, float]) -> None:
+        self._place(photo, position)
+
+    def prepare(self, photos: int) -> None:
+        repaid = self.device.type == "cuda" and photos * _steps(self.settings) >= _COMPILE_AFTER_STEPS
+        painter, _ = self.loaded
+        if repaid if self.settings.compile is None else self.settings.compile:
+            painter.compile()
+
+    def sight(self, photo: Photo, position: tuple[float, float]) -> Sighting:
+        settings, (painter, footprint) = self.settings, self.loaded
+        job = Job(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
+        if settings.method == "iterative":
+            weights = fingerprint(list(locate(settings).values()))
+            job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
+        with needing(self.device, footprint.least):
+            balls = RECIPES[settings.method](job)
+        stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
+        pictures = {
+            ball_label(ev) + stage: to_image(ball)
+            for stage, bracket in stages.items()
+            for ev, ball in zip(settings.ev, bracket, strict=True)
+        }
+        if isinstance(job.medians, SavedRounds):
+            job.medians.discard()
+        camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
+        view = BallView.in_picture(camera, settings.diameter / settings.canvas, position)
+        sighting = sight_bracket(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
+        return replace(sighting, balls=pictures)
+
+    def _place(self, photo: Photo, position: tuple[float, float]) -> Placement:
+        return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, position)
+
+
+def _steps(settings: Settings) -> float:
+    """About how many steps of single balls a photo takes."""
+    rounds = settings.balls_per_round * (1 + (settings.rounds - 1) * settings.strength)
+    first = {"iterative": rounds, "turbo-sdedit": 1, "turbo-pred": 1 - settings.swap_timestep / 1000}
+    passes = first[settings.method] + settings.strength if settings.method in first else 1
+    return passes * settings.steps * len(settings.ev)
+
+
+def _expected_time(settings: Settings) -> str:
+    matrix, seconds = torch.ones(1024, 1024), []
+    for _ in range(3):
+        start = time.perf_counter()
+        matrix @ matrix
+        seconds.append(time.perf_counter() - start)
+    tflop = _steps(settings) * _STEP_TFLOP * (settings.canvas / 1024) ** 2 * (0.2 if settings.fast else 1)
+    minutes = tflop * 1e12 / (0.7 * 2 * 1024**3 / min(seconds)) / 60
+    return f"{minutes / 60:.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} min"

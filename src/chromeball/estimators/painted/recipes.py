@@ -1,0 +1,95 @@
+"""The papers' methods, each a few passes of the painter."""
+
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from chromeball.diffusion.canvas import Placement
+from chromeball.diffusion.painter import Ball, Painter, Pass, Sampling
+from chromeball.estimators.settings import Settings
+
+
+@dataclass
+class Job:
+    """One photo and one place for the ball. Every bracket is `(exposures, size, size, 3)` in 8 bits."""
+
+    painter: Painter
+    settings: Settings
+    canvas: Tensor
+    place: Placement
+    medians: MutableMapping[int, Tensor] = field(default_factory=dict)
+    """The median bracket of each finished round. Rounds that are already here are not painted again."""
+
+    def paint(self, how: Pass, over: Tensor | None = None, seeds: int = 1) -> Tensor:
+        """`seeds` brackets, painted on the photo or, exposure by exposure, on the photo with a bracket pasted in."""
+        settings = self.settings
+        canvases = (
+            [self.canvas] * len(settings.ev) if over is None else [self.place.paste(self.canvas, ball) for ball in over]
+        )
+        balls = [
+            Ball(canvas, settings.seed + offset, ev)
+            for offset in range(seeds)
+            for canvas, ev in zip(canvases, settings.ev, strict=True)
+        ]
+        refreshes = settings.refreshes if settings.fast else None
+        sampling = Sampling(settings.steps, settings.guidance, refreshes, not settings.separate_contexts)
+        return self.painter.paint(balls, self.place, how, sampling).unflatten(0, (seeds, -1))
+
+    def refine(self, bracket: Tensor) -> Tensor:
+        """SDEdit with the Exposure LoRA. The squares' corners are the photo's."""
+        refined = self.paint(Pass(_exposure, self.settings.strength), bracket)[0]
+        return torch.stack([self.place.crop(self.place.paste(self.canvas, ball)) for ball in refined])
+
+
+def turbo(job: Job) -> Tensor:
+    return job.paint(Pass(lambda timestep: "turbo" if timestep >= job.settings.swap_timestep else "exposure"))[0]
+
+
+def single(job: Job) -> Tensor:
+    return job.paint(Pass(_exposure))[0]
+
+
+def iterative(job: Job) -> Tensor:
+    median = None
+    for index in range(job.settings.rounds):
+        if index not in job.medians:
+            how = Pass(_exposure, 1.0 if median is None else job.settings.strength)
+            job.medians[index] = _median(job.paint(how, median, job.settings.balls_per_round))
+        median = job.medians[index]
+    assert median is not None
+    return job.refine(median)
+
+
+def turbo_sdedit(job: Job) -> Tensor:
+    job.medians[0] = job.paint(Pass(_turbo))[0]
+    return job.refine(job.medians[0])
+
+
+def turbo_pred(job: Job) -> Tensor:
+    job.medians[0] = job.paint(Pass(_turbo, stop_below=job.settings.swap_timestep))[0]
+    return job.refine(job.medians[0])
+
+
+RECIPES: dict[str, Callable[[Job], Tensor]] = {
+    "turbo": turbo,
+    "single": single,
+    "iterative": iterative,
+    "turbo-sdedit": turbo_sdedit,
+    "turbo-pred": turbo_pred,
+}
+
+
+def _turbo(timestep: int) -> str:
+    return "turbo"
+
+
+def _exposure(timestep: int) -> str:
+    return "exposure"
+
+
+def _median(brackets: Tensor) -> Tensor:
+    """Of each pixel and channel. An even count takes the mean of the middle two, truncated."""
+    ordered = brackets.sort(0).values
+    return ((ordered[(len(ordered) - 1) // 2].short() + ordered[len(ordered) // 2]) // 2).to(torch.uint8)

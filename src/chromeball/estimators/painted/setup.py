@@ -1,0 +1,107 @@
+"""From settings to a loaded painter."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel, UniPCMultistepScheduler
+
+from chromeball.diffusion.autoencoder import Autoencoder
+from chromeball.diffusion.denoiser import Denoiser
+from chromeball.diffusion.memory import Footprint, place, plan_memory, size_of, stream, streamable
+from chromeball.diffusion.painter import Painter
+from chromeball.errors import require
+from chromeball.estimators.settings import Settings
+from chromeball.models.depth import Depth
+from chromeball.models.devices import GB, free_memory, needing, out_of_memory, precision
+from chromeball.models.fetch import fetch
+from chromeball.models.loading import load_model, reading
+from chromeball.models.lora import Lora, LoraSwitch, read_lora
+from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, LORA_FILE, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
+from chromeball.models.text import encode_sdxl
+from chromeball.progress import log
+
+# Peak working memory of the published architectures in half precision at 1024 pixels (benchmarks/memory.py).
+_FRAME = 0.9 * GB
+_SURROUNDINGS = 1.4 * GB
+_DECODE = 2.2 * GB
+
+
+def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
+    """Just those that these settings use."""
+    needed = {
+        "base": SDXL.or_else(settings.base),
+        "controlnet": CONTROLNET.or_else(settings.controlnet),
+        "vae": SDXL_VAE,
+        "depth": DEPTH,
+    }
+    if settings.turbo_lora_scale and settings.method.startswith("turbo"):
+        needed["turbo"] = TURBO_LORA.or_else(settings.turbo_lora)
+    if settings.exposure_lora_scale:
+        needed["exposure"] = EXPOSURE_LORA.or_else(settings.exposure_lora)
+    return needed
+
+
+def locate(settings: Settings) -> dict[str, Path]:
+    needed = checkpoints(settings)
+    return dict(zip(needed, fetch(list(needed.values()), settings.models), strict=True))
+
+
+def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Footprint]:
+    folders, dtype = locate(settings), precision(device)
+    unet = load_model(UNet2DConditionModel, folders["base"] / "unet")
+    controlnet = load_model(ControlNetModel, folders["controlnet"])
+    for key in ("block_out_channels", "cross_attention_dim", "in_channels", "addition_embed_type"):
+        require(
+            unet.config[key] == controlnet.config[key],
+            f"{folders['base']} and {folders['controlnet']} are not an SDXL and its ControlNet: their {key} differ",
+        )
+    vae, depth = load_model(AutoencoderKL, folders["vae"]), Depth(folders["depth"])
+    scales = {"turbo": settings.turbo_lora_scale, "exposure": settings.exposure_lora_scale}
+    loras = {
+        name: read_lora(folders[name] / LORA_FILE if folders[name].is_dir() else folders[name], unet, scale)
+        for name, scale in scales.items()
+        if name in folders
+    }
+    footprint = measure(settings, device, unet, controlnet, vae, depth.model, list(loras.values()))
+    free = free_memory(device)
+    if (plan := plan_memory(free, footprint)) is None:
+        raise out_of_memory(device, free, footprint.least)
+    if plan.streamed:
+        tiles = ", and the VAE works in tiles" * plan.tiled
+        log.info(
+            "%.1f GB is free on %s: %.1f GB of weights stay on the host%s", free / GB, device, plan.streamed / GB, tiles
+        )
+
+    with needing(device, footprint.least):
+        text = encode_sdxl(folders["base"], [settings.negative_prompt, settings.prompt, settings.dark_prompt], device)
+        graphs = plan.roomy and device.type == "cuda"
+        switch = LoraSwitch(loras, device, dtype, resident=graphs)
+        place([unet, controlnet], device, dtype, plan.streamed - size_of([depth.model], torch.float32))
+        place([vae], device, dtype)
+        if plan.streamed:
+            stream(depth.model, device)  # the first to go, since it runs once a pass
+        else:
+            depth.model.to(device)
+        denoiser = Denoiser(unet, controlnet, switch, settings.canvas, settings.control_scale, graphs)
+    with reading(folders["base"] / "scheduler"):
+        # The paper's diffusers ended on the smallest sigma; today's default ends on zero.
+        scheduler = UniPCMultistepScheduler.from_pretrained(
+            folders["base"] / "scheduler", final_sigmas_type="sigma_min"
+        )
+    return Painter(denoiser, Autoencoder(vae, plan.tiled), depth, text, scheduler, plan), footprint
+
+
+def measure(
+    settings: Settings, device: torch.device, unet: Any, controlnet: Any, vae: Any, depth: Any, loras: list[Lora]
+) -> Footprint:
+    dtype = precision(device)
+    scale = (settings.canvas / 1024) ** 2 * dtype.itemsize / 2
+    depth_size = size_of([depth], torch.float32)
+    return Footprint(
+        weights=size_of([unet, controlnet, vae], dtype) + depth_size,
+        streamable=size_of(streamable([unet, controlnet]), dtype) + depth_size if device.type == "cuda" else 0,
+        originals=size_of({layer for lora in loras for layer in lora}, dtype) if device.type == "cuda" else 0,
+        frame=int((_FRAME + _SURROUNDINGS * settings.fast) * scale * unet.config.block_out_channels[0] / 320),
+        decode=int(_DECODE * scale * vae.config.block_out_channels[0] / 128),
+    )

@@ -1,0 +1,187 @@
+"""Every option of an estimator, for the API and the command line alike. Imports nothing heavy."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from chromeball.errors import require
+
+Method = Literal["auto", "instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred"]
+CENTRE = (0.5, 0.5)
+"""The ball's default position, in shares of the photo's width and height."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    method: Method = "auto"
+    """`auto` takes `turbo` on a CUDA GPU with 7 GB free, and `instant` otherwise."""
+    seed: int = 0
+    """For the painting methods; `instant` draws nothing."""
+    width: int = 512
+    """Of the map, in texels; its height is half that."""
+    finish: bool = True
+    """Restore the sun, allow for perspective, and match the photo. Without it, the paper's map."""
+    device: str | None = None
+    """cpu, cuda, cuda:N or mps. By default, the best one here."""
+    models: Path | None = None
+    """A folder whose OWNER/NAME subfolders take the hub's place."""
+    head: Path | None = None
+    """For `instant`: a head from `chromeball train instant`, in place of the shipped one."""
+    fast: bool = False
+    """Denoise only the ball's window. An approximation: `chromeball verify` measures its cost."""
+    ev: Sequence[float] = (0.0, -2.5, -5.0)
+    """The exposures to paint, in stops."""
+    steps: int = 30
+    """Of denoising, for each ball."""
+    guidance: float = 5.0
+    """The classifier-free guidance scale."""
+    prompt: str = "a perfect mirrored reflective chrome ball sphere"
+    """The prompt at EV 0."""
+    dark_prompt: str = "a perfect black dark mirrored reflective chrome ball sphere"
+    """The prompt at EV -5; other exposures interpolate the two."""
+    negative_prompt: str = "matte, diffuse, flat, dull"
+    """The prompt of the unguided branch."""
+    base: str | None = None
+    """Another SDXL, as a hub id or a folder in diffusers' layout."""
+    controlnet: str | None = None
+    """Another depth ControlNet, as a hub id or a folder."""
+    control_scale: float = 0.5
+    """The ControlNet's strength."""
+    turbo_lora: str | None = None
+    """Another Turbo LoRA, as a file, a folder or a hub id."""
+    turbo_lora_scale: float = 1.0
+    """Zero leaves it out."""
+    exposure_lora: str | None = None
+    """Another Exposure LoRA, as a file, a folder or a hub id."""
+    exposure_lora_scale: float = 0.75
+    """Zero leaves it out."""
+    swap_timestep: int = 800
+    """The Turbo LoRA runs down to this timestep."""
+    canvas: int = 1024
+    """Pixels along the square that is painted on. The published LoRAs need 1024."""
+    ball_size: int | None = None
+    """The ball's diameter on the canvas. By default, a quarter of it."""
+    rounds: int = 2
+    """Of `iterative`."""
+    balls_per_round: int = 30
+    """Of `iterative`, for each exposure."""
+    strength: float = 0.8
+    """The share of the steps that repaint a median or a first ball."""
+    refreshes: int = 6
+    """With --fast: passes over the whole frame, for each ball."""
+    separate_contexts: bool = False
+    """With --fast: each exposure keeps surroundings of its own. Slower, and nearer to exact."""
+    compile: bool | None = None
+    """Compile the models. By default, on CUDA when the job is long enough to repay it."""
+
+    def __post_init__(self) -> None:
+        self._convert()
+        require(
+            self.method in get_args(Method), f"unknown method {self.method!r}; use one of {', '.join(get_args(Method))}"
+        )
+        check_exposures(self.ev)
+        check_width(self.width)
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            whole = isinstance(least, int)
+            require(
+                isinstance(value, int if whole else int | float) and least <= value <= most,
+                f"--{name.replace('_', '-')} must be a {'whole ' * whole}number from {least} to {most}, not {value!r}",
+            )
+        require(self.canvas % 32 == 0, f"--canvas must be a multiple of 32, not {self.canvas}")
+        require(
+            16 <= self.diameter <= self.canvas, f"--ball-size must be from 16 to {self.canvas}, not {self.diameter}"
+        )
+        if self.method in ("iterative", "turbo-sdedit", "turbo-pred"):
+            require(
+                self.steps * self.strength + 1e-9 >= 1,
+                f"--strength {self.strength:g} leaves none of the {self.steps} steps",
+            )
+        if self.method == "turbo-pred":
+            first = 1000 // (self.steps + 1) * self.steps + 1
+            require(
+                self.swap_timestep <= first, f"--swap-timestep must be at most {first}, where {self.steps} steps start"
+            )
+
+    @property
+    def diameter(self) -> int:
+        return self.canvas // 4 if self.ball_size is None else self.ball_size
+
+    def changed(self) -> list[str]:
+        """The names of those that are not at their defaults."""
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    def recorded(self) -> dict[str, Any]:
+        """Those that shape the map, as JSON values. A file or folder is named without its path."""
+        unused = {"method", "seed", "device", "models", "compile", "head"}
+        unused |= set() if self.fast else {"refreshes", "separate_contexts"}
+        unused |= set() if self.method == "iterative" else {"rounds", "balls_per_round"}
+        names = (
+            INSTANT_OPTIONS - unused | {"head"} if self.method == "instant" else {f.name for f in fields(self)} - unused
+        )
+        values = {name: getattr(self, name) for name in sorted(names)}
+        for name in values.keys() & {"head", *_SOURCES}:
+            if values[name] is not None and Path(values[name]).exists():
+                values[name] = Path(values[name]).resolve().name
+        return values if self.method == "instant" else values | {"ev": list(self.ev), "ball_size": self.diameter}
+
+    def _convert(self) -> None:
+        """The API takes strings for paths and the reverse, and one number for a list of them."""
+        converted: dict[str, Any] = {
+            "ev": tuple(map(float, [self.ev] if isinstance(self.ev, int | float) else self.ev))
+        }
+        for names, kind in ((("models", "head"), Path), (("device", *_SOURCES), str)):
+            converted |= {name: kind(value) for name in names if (value := getattr(self, name)) is not None}
+        for name, value in converted.items():
+            object.__setattr__(self, name, value)
+
+
+INSTANT_OPTIONS = {"method", "seed", "width", "finish", "device", "models", "head"}
+_SOURCES = ("base", "controlnet", "turbo_lora", "exposure_lora")
+_RANGES: dict[str, tuple[float, float]] = {
+    "seed": (0, 2**62),
+    "steps": (1, 500),
+    "guidance": (0.0, 100.0),
+    "control_scale": (0.0, 10.0),
+    "turbo_lora_scale": (0.0, 10.0),
+    "exposure_lora_scale": (0.0, 10.0),
+    "swap_timestep": (0, 1000),
+    "canvas": (64, 2048),
+    "rounds": (1, 100),
+    "balls_per_round": (1, 1000),
+    "strength": (0.0, 1.0),
+    "refreshes": (1, 500),
+}
+
+
+def ball_label(ev: float) -> str:
+    return f"ev{ev + 0:g}"
+
+
+def check_exposures(evs: Sequence[float]) -> None:
+    require(len(evs), "--ev needs at least one exposure")
+    require(
+        all(math.isfinite(ev) and abs(ev) <= 30 for ev in evs), f"--ev must lie within 30 stops of 0, not {list(evs)}"
+    )
+    require(len(set(evs)) == len(evs), f"--ev repeats an exposure: {list(evs)}")
+
+
+def check_fov(degrees: float | None) -> None:
+    require(degrees is None or 1 <= degrees <= 170, f"--fov must be from 1 to 170 degrees, not {degrees}")
+
+
+def check_position(position: Sequence[float]) -> tuple[float, float]:
+    require(
+        len(position) == 2 and all(0 <= share <= 1 for share in position),
+        f"the position {tuple(position)} is outside the picture; give shares of its width and height, from 0 to 1",
+    )
+    return position[0], position[1]
+
+
+def check_width(width: int) -> None:
+    require(
+        isinstance(width, int) and 16 <= width <= 8192 and width % 2 == 0,
+        f"--width must be even, from 16 to 8192, not {width}",
+    )

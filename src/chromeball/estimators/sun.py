@@ -1,0 +1,146 @@
+"""Gives a clipped or painted sun its energy back.
+
+A bracket ends at a radiance of 32, and a sun is thousands of times that. What is left of it is a small bright blob,
+which looks much like a lamp or a window. The rest of the map tells them apart: a blue, even sky above, and a ground
+too bright for that sky alone. A linear model of such signs, fitted by `training.sun`, says whether and how strong.
+"""
+
+import json
+import math
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.light.colour import luminance
+from chromeball.light.exposure import percentile
+from chromeball.light.frame import directions, energy, resize, solid_angles, spot
+from chromeball.light.measures import SUN_DEGREES, brightest_source, received
+
+PRIOR_FILE = Path(__file__).with_name("sun.json")
+_HEIGHT = 128
+_BLOB_DEGREES, _RING_DEGREES = 10, 18
+
+
+class Suspect(NamedTuple):
+    """The brightest blob in a map."""
+
+    towards: Tensor
+    surroundings: float
+    """The luminance around it."""
+    energy: Tensor
+    """RGB, above its surroundings."""
+    ambient: float
+    """The map's peak irradiance without it."""
+    signs: Tensor
+
+
+@cache
+def shipped_prior() -> Tensor:
+    return torch.tensor(json.loads(PRIOR_FILE.read_bytes()))
+
+
+def restore_sun(radiance: Tensor, unseen: Tensor, prior: Tensor | None = None) -> Tensor:
+    """`prior` takes a suspect's signs to its log odds of being a sun, its log strength, and its log red and blue."""
+    suspect = find_suspect(radiance)
+    odds, strength, red, blue = suspect.signs @ (shipped_prior() if prior is None else prior)
+    if odds <= 0:
+        return radiance
+    colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
+    missing = max(suspect.ambient * float(strength.clamp(-1, 3).exp()), float(luminance(suspect.energy)))
+    blob = _excess(radiance, suspect.towards, suspect.surroundings)
+    sun = spot(suspect.towards, SUN_DEGREES / 2, len(radiance))[..., None] * (colour * missing / luminance(colour))
+    return radiance - blob + sun
+
+
+def find_suspect(radiance: Tensor) -> Suspect:
+    small = resize(radiance, _HEIGHT) + 1e-6
+    level, area, rays = luminance(small), solid_angles(_HEIGHT), _rays()
+    towards = brightest_source(small, 6).towards
+    for _ in range(4):  # a capped blob is flat, so its brightest spot may be anywhere in it
+        near = level * (rays @ towards > _cosine(_BLOB_DEGREES))
+        towards = F.normalize(((near - 0.5 * near.max()).clamp(min=0) * area).flatten() @ rays.flatten(0, 1), dim=0)
+    surroundings = float(_ring(level, towards, _BLOB_DEGREES, _RING_DEGREES).quantile(0.75))
+    excess = _excess(small, towards, surroundings)
+    ambient = received(small - excess, 16).max()
+    tint = (energy(excess) + 1e-3 * ambient).log()
+    signs = [
+        *_blob_signs(level, towards, surroundings),
+        *_scene_signs(resize(small, _HEIGHT // 2), towards, ambient),
+        (luminance(energy(excess)) / ambient + 0.01).log(),
+        tint[0] - tint[1],
+        tint[2] - tint[1],
+        torch.ones(()),
+    ]
+    return Suspect(towards, surroundings, energy(excess), float(ambient), torch.stack(signs))
+
+
+def _blob_signs(level: Tensor, towards: Tensor, surroundings: float) -> list[Tensor]:
+    """A sun is bright, small, round, alone, and above the horizon."""
+    rays, area = _rays(), solid_angles(_HEIGHT)
+    peak, beyond = _ring(level, towards, 0, _BLOB_DEGREES).max(), rays @ towards < _cosine(_RING_DEGREES)
+    hot = level > (peak + peak.clamp(max=surroundings)) / 2 * 0.999
+    offsets, weights = (rays - towards)[hot & ~beyond], area[hot & ~beyond]
+    _, across, along = torch.linalg.eigvalsh((offsets.T * weights) @ offsets / weights.sum()).clamp(min=0) + 5e-5
+    rings = [_ring(level, towards, *radii).log().mean() for radii in ((3, 6), (6, 10), (10, 18), (25, 45))]
+    return [
+        peak.log().clamp(0, 4),
+        (peak > 25).float(),
+        (peak / surroundings).log().clamp(max=5),
+        (peak / level.median()).log().clamp(max=6),
+        (level[beyond].max() / peak).log().clamp(-2.5, 0),
+        ((area * (hot & beyond)).sum() / weights.sum() + 0.05).log(),
+        (_ring(level, towards, _BLOB_DEGREES, _RING_DEGREES).max() / peak).log().clamp(-2.5, 0),
+        (percentile(level[_HEIGHT // 2 :].flatten(), 99.8) / peak).log().clamp(min=-6),
+        across.log(),
+        (along / across).log(),
+        *torch.stack([peak.log(), *rings]).diff().clamp(-5, 1),
+        towards[1].clamp(min=-0.1),
+        towards[1].clamp(-0.1, 0.2),
+    ]
+
+
+def _scene_signs(radiance: Tensor, towards: Tensor, ambient: Tensor) -> list[Tensor]:
+    """Under a sun the sky is blue and even, the ground is too bright for it, and shadows are blue."""
+    height, rays = len(radiance), directions(len(radiance))
+    radiance = radiance.clamp(min=0.01 * float(luminance(radiance).median()))
+    sky, horizon, ground = (slice(int(a * height), int(b * height)) for a, b in ((0.05, 0.4), (0.4, 0.57), (0.6, 0.88)))
+    logs, blueness = luminance(radiance).log(), (radiance[..., 2] / radiance[..., 0]).log().clamp(-2, 2)
+    from_above = (logs.exp() * solid_angles(height) * rays[..., 1].clamp(min=0)).sum().log()
+    sunward, shading = rays @ F.normalize(towards * torch.tensor([1, 0, 1]), dim=0), logs[ground] - logs[ground].mean()
+    return [
+        logs[ground].median() - ambient.log(),
+        logs[ground].mean() - from_above,
+        percentile(logs[ground].flatten(), 90) - from_above,
+        percentile(logs[sky].flatten(), 95) - from_above,
+        logs[sky].mean() - logs[ground].mean(),
+        (shading * blueness[ground]).mean() / (shading.var() + 0.05),
+        *((logs * sunward)[part].mean() for part in (sky, horizon)),
+        *(blueness[part].median() for part in (sky, ground)),
+        *(logs[part].std() for part in (sky, ground)),
+        *(logs[part, ::2].diff().abs().mean().add(0.02).log() for part in (sky, ground)),
+    ]
+
+
+def _ring(level: Tensor, towards: Tensor, inner_degrees: float, outer_degrees: float) -> Tensor:
+    cosines = _rays() @ towards
+    return level[(cosines > _cosine(outer_degrees)) & (cosines <= _cosine(inner_degrees) + 1e-5)]
+
+
+@cache
+def _rays() -> Tensor:
+    return directions(_HEIGHT)
+
+
+def _excess(radiance: Tensor, towards: Tensor, surroundings: float) -> Tensor:
+    """The blob's light above its surroundings, but for a soft glow."""
+    cosines, edge, outer = directions(len(radiance)) @ towards, _cosine(_BLOB_DEGREES), _cosine(_RING_DEGREES)
+    above = (1 - (surroundings / luminance(radiance).clamp(min=1e-12)) ** 0.7).clamp(min=0)
+    return radiance * (above * ((cosines - outer) / (edge - outer)).clamp(0, 1))[..., None]
+
+
+def _cosine(degrees: float) -> float:
+    return math.cos(math.radians(degrees))

@@ -1,0 +1,115 @@
+"""A probe from pictures of a chrome ball: a real one, or one that DiffusionLight painted."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from chromeball.errors import require
+from chromeball.estimators.bracket import sight_bracket
+from chromeball.estimators.finish import finish as finish_map
+from chromeball.estimators.settings import check_exposures, check_fov, check_width
+from chromeball.files.photos import PhotoSource, read_photo
+from chromeball.files.pictures import PICTURE_SUFFIXES, opened, read_note, to_tensor
+from chromeball.light.ball import BallView
+from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
+from chromeball.probe import Probe, Record
+
+_LABELLED = re.compile(r"(?P<scene>.*)_ev(?P<ev>[-+]?\d+(?:\.\d+)?)", re.DOTALL)
+_LARGEST = 2048
+
+
+def unwrap(
+    balls: Sequence[PhotoSource],
+    ev: Sequence[float] | None = None,
+    *,
+    photo: PhotoSource | None = None,
+    fov: float | None = None,
+    ball_degrees: float | None = None,
+    width: int = 512,
+    finish: bool = True,
+) -> Probe:
+    """`balls` are square pictures, cropped to the ball, at the exposures `ev`, or at those that their names give.
+
+    `photo` is the scene around the ball, which fills the view direction and sets the exposure; `fov` is its own.
+    `ball_degrees` is the ball's diameter as the camera saw it. By default it is that of a ball painted in the photo,
+    a quarter of its longer side, or with neither a photo nor a `fov`, zero.
+    """
+    require(balls, "there are no balls to unwrap")
+    paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
+    pictures = [read_photo(ball, _LARGEST) for ball in balls]
+    ev = [_named_exposure(path) for path in paths] if ev is None else [float(stops) for stops in ev]
+    require(len(ev) == len(balls), f"{len(balls)} balls need {len(balls)} exposures, but --ev gives {len(ev)}")
+    check_exposures(ev)
+    check_width(width)
+    check_fov(fov)
+    require(0 <= (ball_degrees or 0) < 120, f"--ball-degrees must be from 0 to 120, not {ball_degrees}")
+    sizes = [_size(path) if path else picture.image.size for path, picture in zip(paths, pictures, strict=True)]
+    for path, picture, size in zip(paths, pictures, sizes, strict=True):
+        name = path or "a ball"
+        require(picture.hdr is None, f"{name}: is already HDR; unwrap takes ordinary pictures, one an exposure")
+        require(size == sizes[0], f"{name}: is {size[0]}x{size[1]}, but the first ball is {sizes[0][0]}x{sizes[0][1]}")
+        require(
+            abs(picture.aspect - 1) < 0.01, f"{name}: is {size[0]}x{size[1]}; crop it to the square around the ball"
+        )
+
+    scene = None if photo is None else read_photo(photo, width)
+    lens = (scene and scene.fov_degrees) or DEFAULT_FOV_DEGREES if fov is None else fov
+    camera = Camera(lens, scene.aspect) if scene else Camera(lens)
+    seen = camera.reframed(scene.visible_aspect) if scene else camera
+    painted = BallView.in_picture(seen, 0.25) if scene or fov else BallView()
+    view = painted if ball_degrees is None else BallView(ball_degrees / 2)
+    side = min(pictures[0].image.size)
+    bracket = torch.stack([to_tensor(picture.image.resize((side, side))) for picture in pictures]) / 255
+    radiance = finish_map(sight_bracket(bracket, ev, view, seen, width // 2, finish), scene if finish else None)
+    brightest = pictures[ev.index(max(ev))]
+    settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
+    source = scene or brightest
+    return Probe(radiance.numpy(), camera, Record(source.name, source.sha256, "unwrap", None, settings))
+
+
+def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:
+    """Files as one bracket, or a folder's `SCENE_evN` pictures as a bracket for each scene; by the scene's name."""
+    if not any(source.is_dir() for source in sources):
+        names = {match["scene"] for source in sources if (match := _LABELLED.fullmatch(source.stem))}
+        require(len(names) <= 1, f"these are balls of several scenes ({', '.join(sorted(names))}); give their folder")
+        return {min(names, default=sources[0].stem): list(sources)}
+    require(len(sources) == 1, "give one folder, or the files of one bracket")
+    brackets: dict[str, list[Path]] = {}
+    for path in sorted(sources[0].iterdir()):
+        if (
+            path.suffix.lower() in PICTURE_SUFFIXES
+            and (match := _LABELLED.fullmatch(path.stem))
+            and path.name[0] != "."
+        ):
+            brackets.setdefault(match["scene"], []).append(path)
+    require(brackets, f"{sources[0]}: holds no pictures named like NAME_ev-25.png or NAME_ev-2.5.png")
+    return brackets
+
+
+def check_bracket(name: str, paths: Sequence[Path], ev: Sequence[float] | None, others: Sequence[Path]) -> None:
+    """Refuses a bracket that lacks an exposure: one of `ev`, else of the `others`, else of the paper's three."""
+    expected = {_named_exposure(path) for path in others}
+    expected = set(ev) if ev else {0, -2.5, -5} if expected < {0, -2.5, -5} else expected
+    absent = sorted(expected - {_named_exposure(path) for path in paths}, reverse=True)
+    require(
+        not absent,
+        f"{name}: the ball at EV {', '.join(f'{ev:g}' for ev in absent)} is missing; "
+        "to do without, list the others with --ev",
+    )
+
+
+def _named_exposure(path: Path | None) -> float:
+    """Ours are written out, as in `_ev-2.5`. The authors' are in tenths, of two digits, as in `_ev-25` and `_ev-00`."""
+    match = _LABELLED.fullmatch(path.stem) if path else None
+    require(match, f"{path or 'a ball'}: its name gives no exposure; give each ball's with --ev")
+    assert path and match
+    tenths = re.fullmatch(r"-\d\d", match["ev"]) and read_note(path) is None
+    return float(match["ev"]) / (10 if tenths else 1) + 0
+
+
+def _size(path: Path) -> tuple[int, int]:
+    with opened(path) as image:
+        return image.size

@@ -1,0 +1,155 @@
+"""From a folder of panoramas to a report."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from chromeball.errors import require
+from chromeball.evaluation.protocols import PROTOCOLS, Protocol, seen_from, take_photo
+from chromeball.evaluation.report import Report, Row, summarise
+from chromeball.evaluation.scenes import Scene
+from chromeball.evaluation.scoring import Lit, errors, light
+from chromeball.files.atomic import check_writable, write_text
+from chromeball.files.panoramas import list_panoramas
+from chromeball.files.pictures import check_png, read_note, to_image, write_png
+from chromeball.light.colour import to_bytes
+from chromeball.light.frame import resize
+from chromeball.preview import map_picture, montage
+from chromeball.probe import Probe
+from chromeball.progress import log, track
+
+_SHEET_SCENES = 100
+_NOTE = {"evaluation": True}
+Guesser = Callable[[str, int, Tensor], Tensor]
+"""From a scene's name, a yaw and its panorama to an estimate."""
+
+
+def evaluate(
+    panoramas: str | os.PathLike[str],
+    *,
+    predictions: str | os.PathLike[str] | None = None,
+    protocol: str = "three-spheres",
+    views: int | None = None,
+    output: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    **settings: Any,
+) -> Report:
+    """Scores an estimator (`settings` are `Estimator`'s), or a folder of maps named `SCENE__yawDDD.exr`.
+
+    `output` is a folder for `scores.json`, `rows.csv`, `sheet.png` and, from an estimator, its input photos.
+    """
+    require(protocol in PROTOCOLS, f"unknown protocol {protocol!r}; use one of {', '.join(PROTOCOLS)}")
+    require(views is None or 1 <= views <= 360, f"--views must be from 1 to 360, not {views}")
+    rules, scenes, folder = PROTOCOLS[protocol], list_panoramas(Path(panoramas)), Path(output) if output else None
+    if folder:
+        _check_output(folder, force)
+    if predictions is None:
+        yaws = {name: rules.yaws(name, views or rules.views) for name in scenes}
+        title, guess = _estimating(rules, settings, folder, force)
+    else:
+        require(
+            not settings and not views,
+            "--predictions scores finished maps, so it takes no estimator options or --views",
+        )
+        title, (yaws, guess) = str(predictions), _reading(Path(predictions), scenes)
+    report = score(f"{title}, {protocol}", scenes, yaws, rules, guess, sheet=folder is not None)
+    if folder and report.sheet:
+        write_png(folder / "sheet.png", report.sheet, _NOTE, force)
+        write_text(folder / "scores.json", json.dumps(report.as_json(), indent=2) + "\n")
+        write_text(folder / "rows.csv", report.csv())
+    return report
+
+
+def score(
+    title: str, scenes: Mapping[str, Path], yaws: Mapping[str, list[int]], rules: Protocol, guess: Guesser, sheet: bool
+) -> Report:
+    scene = rules.scene()
+    white = light(scene, [torch.ones(2, 4, 3)])
+    rows: list[Row] = []
+    constant: list[Row] = []
+    strips: list[list[tuple[str, Image.Image]]] = []
+    for name, angles in track(yaws.items(), "scoring"):
+        panorama = Probe.load(scenes[name]).tensor
+        require(panorama.max() > 0, f"{scenes[name]}: is all black")
+        small = resize(panorama, 128)
+        truths = [
+            seen_from(
+                small if yaw * 256 % 360 == 0 and rules.vertical_fov_degrees else panorama, yaw, rules.camera(name, yaw)
+            )
+            for yaw in angles
+        ]
+        guesses = [guess(name, yaw, panorama) for yaw in angles]
+        truth, estimate = light(scene, truths), light(scene, guesses)
+        found = errors(scene, estimate, truth)
+        rows += _rows(name, angles, found | {"sun_share_true": truth.sun, "sun_share_estimate": estimate.sun})
+        constant += _rows(name, angles, errors(scene, white, truth))
+        if sheet and len(strips) < _SHEET_SCENES:
+            photo = take_photo(panorama, angles[0], rules.camera(name, angles[0]))
+            strips.append(_strip(name, photo, scene, [(truths[0], truth), (guesses[0], estimate)]))
+    return Report(
+        f"{title}: {len(rows)} views of {len(yaws)} scenes; lower is better",
+        rows,
+        summarise(rows, list(found), rules.median),
+        summarise(constant, list(found), rules.median),
+        montage(strips, 96) if sheet else None,
+    )
+
+
+def _estimating(rules: Protocol, settings: dict[str, Any], folder: Path | None, force: bool) -> tuple[str, Guesser]:
+    from chromeball.estimators.estimator import Estimator
+
+    estimator = Estimator(**settings)
+
+    def guess(name: str, yaw: int, panorama: Tensor) -> Tensor:
+        photo = take_photo(panorama, yaw, rules.camera(name, yaw))
+        if folder:
+            write_png(folder / "photos" / f"{name}__yaw{yaw:03}.png", photo, {"photo": name}, force)
+        return estimator(photo).tensor
+
+    return estimator.settings.method, guess
+
+
+def _reading(folder: Path, scenes: Mapping[str, Path]) -> tuple[dict[str, list[int]], Guesser]:
+    maps, yaws = list_panoramas(folder), dict[str, list[int]]()
+    for stem, path in maps.items():
+        if match := re.fullmatch(r"(.+)__yaw(\d{3})", stem, re.DOTALL):
+            require(match[1] in scenes, f"{path}: there is no panorama named {match[1]}")
+            yaws.setdefault(match[1], []).append(int(match[2]))
+    require(yaws, f"{folder}: holds no map named SCENE__yawDDD.exr")
+    if absent := scenes.keys() - yaws.keys():
+        log.warning("%d of the %d panoramas have no prediction, such as %s", len(absent), len(scenes), min(absent))
+    if len(set(map(len, yaws.values()))) > 1:
+        log.warning("some panoramas have more predictions than others; each panorama counts once")
+    return yaws, lambda name, yaw, panorama: Probe.load(maps[f"{name}__yaw{yaw:03}"]).tensor
+
+
+def _check_output(folder: Path, force: bool) -> None:
+    check_writable(folder / "sheet.png")
+    check_png(folder / "sheet.png", _NOTE, force)
+    for path in () if force or read_note(folder / "sheet.png") else (folder / "scores.json", folder / "rows.csv"):
+        require(not path.exists(), f"{path}: already exists and is not an evaluation's; --force replaces it")
+
+
+def _rows(scene: str, yaws: list[int], values: dict[str, Tensor]) -> list[Row]:
+    columns = {name: column.tolist() for name, column in values.items()}
+    return [
+        {"scene": scene, "yaw": yaw} | {name: column[i] for name, column in columns.items()}
+        for i, yaw in enumerate(yaws)
+    ]
+
+
+def _strip(
+    name: str, photo: Image.Image, scene: Scene, pairs: list[tuple[Tensor, Lit]]
+) -> list[tuple[str, Image.Image]]:
+    strip = [(name, photo)]
+    for label, (radiance, lit) in zip(("truth", "estimate"), pairs, strict=True):
+        strip.append((label, map_picture(Probe(radiance.numpy()), 96, auto_exposure=True)))
+        strip += [(kind, to_image(to_bytes(scene.picture(kind, pixels[0])))) for kind, pixels in lit.renders.items()]
+    return strip

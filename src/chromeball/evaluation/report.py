@@ -1,0 +1,70 @@
+"""Scores, summed up over scenes."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from PIL import Image
+
+Row = dict[str, Any]
+_RESAMPLES = 2000
+
+
+class Score(NamedTuple):
+    value: float
+    low: float
+    high: float
+    """With `low`, the 95% bootstrap interval over scenes."""
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    rows: list[Row] = field(repr=False)
+    """One for each view: its scene and yaw, its errors, and the true and estimated share of the sun."""
+    scores: dict[str, Score]
+    constant: dict[str, Score]
+    """Those of a constant white map."""
+    sheet: Image.Image | None = field(default=None, repr=False)
+    """Input, truth, estimate and renders, for the first view of each scene."""
+
+    def table(self) -> str:
+        lines = [self.title, f"{'':20}{'estimate':>9}  {'95% interval':17}{'constant':>9}"]
+        for name, (value, low, high) in self.scores.items():
+            lines.append(f"{name:20}{value:9.3f}  {f'{low:.3f} to {high:.3f}':17}{self.constant[name].value:9.3f}")
+        return "\n".join(lines)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "count": len(self.rows),
+            **{name: score.value for name, score in self.scores.items()},
+            "intervals": {name: [score.low, score.high] for name, score in self.scores.items()},
+            "constant": {name: score.value for name, score in self.constant.items()},
+            "rows": self.rows,
+        }
+
+    def csv(self) -> str:
+        """A scene whose name a spreadsheet would take for a formula gains a leading apostrophe."""
+        writer = csv.DictWriter(text := io.StringIO(), list(self.rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(row | {"scene": "'" * (row["scene"][0] in "=+-@\t\r") + row["scene"]} for row in self.rows)
+        return text.getvalue()
+
+
+def summarise(rows: list[Row], names: list[str], median: bool) -> dict[str, Score]:
+    """Views of one scene are not independent, so each scene's are averaged first."""
+    scenes: dict[str, list[list[float]]] = {}
+    for row in rows:
+        scenes.setdefault(row["scene"], []).append([row[name] for name in names])
+    values = torch.stack([torch.tensor(views).mean(0) for views in scenes.values()])
+    draws = torch.randint(len(values), (_RESAMPLES, len(values)), generator=torch.Generator().manual_seed(0))
+
+    def centre(samples: torch.Tensor) -> torch.Tensor:
+        return samples.quantile(0.5, -1) if median else samples.mean(-1)
+
+    return {
+        name: Score(float(centre(column)), *centre(column[draws]).quantile(torch.tensor([0.025, 0.975])).tolist())
+        for name, column in zip(names, values.T, strict=True)
+    }

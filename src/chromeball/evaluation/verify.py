@@ -1,0 +1,97 @@
+"""Checks the installed checkpoints, and measures on them what `--fast` costs beside a change of seed."""
+
+import platform
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+import torch
+
+from chromeball.errors import ChromeballError, require
+from chromeball.estimators.estimator import Estimator
+from chromeball.estimators.painted.painting import Painting
+from chromeball.estimators.painted.setup import checkpoints, locate
+from chromeball.estimators.settings import Settings
+from chromeball.evaluation.example import example_photo
+from chromeball.evaluation.scenes import ThreeSpheres
+from chromeball.evaluation.scoring import errors, light
+from chromeball.files.photos import Photo, PhotoSource
+from chromeball.files.sources import sha256
+from chromeball.models.devices import GB, describe
+from chromeball.probe import Probe
+from chromeball.progress import track
+
+
+class Verification(NamedTuple):
+    text: str
+    """Names no photo and no folder, so it can go into a bug report."""
+    passed: bool
+    """Every file has its published digest, and every run finished."""
+
+
+def verify(photos: Sequence[PhotoSource] = (), **settings: Any) -> Verification:
+    """Runs exact with two seeds, and fast, on each photo, or on the example. `settings` are `Estimator`'s."""
+    method = settings.pop("method", "auto")
+    require(method != "instant", "verify is for the methods that paint a ball")
+    estimator = Estimator("turbo" if method == "auto" else method, **settings | {"fast": True})
+    read = [estimator.read(photo) for photo in photos or [example_photo()]]
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("chromeball", "torch", "diffusers", "transformers"))
+    lines = [libraries, f"Python {platform.python_version()} on {platform.system()}, {describe(estimator.device)}"]
+    changed = [name for name in estimator.settings.changed() if name != "fast"]
+    lines.append(
+        f"{estimator.settings.method}: { {k: v for k, v in estimator.settings.recorded().items() if k in changed} }"
+    )
+    digests, passed = _digests(estimator.settings)
+    try:
+        measurements = _measure(estimator, read)
+    except ChromeballError as error:
+        measurements, passed = [f"FAILED: {error}"], False
+    return Verification("\n".join([*lines, "", *digests, "", *measurements]), passed)
+
+
+def _digests(settings: Settings) -> tuple[list[str], bool]:
+    lines, passed, folders = [], True, locate(settings)
+    for role, checkpoint in track(checkpoints(settings).items(), "checking digests"):
+        if checkpoint.revision is None:
+            lines.append(f"{'your own':10}{role}: {Path(checkpoint.repo).name}")
+        for name, published in checkpoint.files.items():
+            if published:
+                found = sha256(folders[role] / name) if (folders[role] / name).is_file() else "no such file"
+                passed &= found == published
+                line = f"{checkpoint.repo}/{name}"
+                lines.append(f"{'ok':10}{line}" if found == published else f"{'DIFFERS':10}{line} ({found[:12]})")
+    return lines, passed
+
+
+def _measure(estimator: Estimator, photos: list[Photo]) -> list[str]:
+    engine, fast, device = estimator.engine, estimator.settings, estimator.device
+    assert isinstance(engine, Painting)
+    loras = engine.loaded[0].denoiser.loras.loras  # memory is planned for fast, which needs more
+    lines = [f"{name} LoRA: all {len(layers)} layers matched" for name, layers in loras.items()]
+    runs = {
+        "exact": replace(fast, fast=False),
+        "other seed": replace(fast, fast=False, seed=fast.seed + 1),
+        "fast": fast,
+    }
+    probes: dict[str, list[Probe]] = {}
+    lines += ["", f"{len(photos)} photos; the first of exact and of fast includes warming up"]
+    for name, engine.settings in runs.items():
+        if device.type == "cuda":
+            torch.cuda.reset_peak_memory_stats(device)
+        seconds = []
+        for photo in track(photos, name):
+            start = time.perf_counter()
+            probes.setdefault(name, []).append(estimator.probe(photo))
+            seconds.append(time.perf_counter() - start)
+        memory = torch.cuda.max_memory_reserved(device) if device.type == "cuda" else psutil.Process().memory_info().rss
+        lines.append(f"{name:12}{statistics.median(seconds):8.2f} s a photo (median), {memory / GB:.1f} GB of memory")
+    scene = ThreeSpheres()
+    lit = {name: light(scene, [probe.tensor for probe in each]) for name, each in probes.items()}
+    by_fast, by_seed = (errors(scene, lit[name], lit["exact"]) for name in ("fast", "other seed"))
+    lines += ["", f"{'lighting error against exact':30}{'fast':>8}{'other seed':>12}"]
+    return lines + [f"{name:30}{by_fast[name].mean():8.3f}{by_seed[name].mean():12.3f}" for name in by_fast]
