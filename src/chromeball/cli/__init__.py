@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from chromeball.cli import estimate, evaluate, example, export, insert, studio, train, unwrap, verify
+from chromeball.cli import estimate, evaluate, example, export, insert, normals, relight, studio, train, unwrap, verify
 from chromeball.errors import ChromeballError
 from chromeball.progress import log
 
@@ -23,6 +23,8 @@ _COMMANDS: list[Callable[..., object]] = [
     unwrap.unwrap,
     export.export,
     insert.insert,
+    relight.relight,
+    normals.normals,
     studio.studio,
     evaluate.evaluate,
     verify.verify,

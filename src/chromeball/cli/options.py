@@ -20,6 +20,17 @@ class Options(Settings):
     ev: Annotated[tuple[float, ...], Exposures] = tuple(Settings.ev)
 
 
+@Parameter(name="*", group="Models")
+@dataclass(frozen=True, kw_only=True)
+class Loading:
+    device: str | None = None
+    """cpu, cuda, cuda:N or mps. By default, the best one here."""
+    models: Path | None = None
+    """A folder whose OWNER/NAME subfolders take the hub's place."""
+    base: str | None = None
+    """Another Stable Diffusion 1.5 under IC-Light, as a hub id or a folder in diffusers' layout."""
+
+
 def keywords(options: Options | None) -> dict[str, Any]:
     """Those that the user set, for the Python API."""
     return {name: getattr(options, name) for name in options.changed()} if options else {}

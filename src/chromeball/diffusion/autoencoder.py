@@ -11,8 +11,9 @@ from chromeball.errors import require
 
 
 class Autoencoder:
-    def __init__(self, vae: Any, tiled: bool) -> None:
-        self.vae, self.scale = vae, vae.config.scaling_factor
+    def __init__(self, vae: Any, tiled: bool, grey: float = 127.5) -> None:
+        """`grey` is the level that the encoder sees as zero."""
+        self.vae, self.scale, self.grey = vae, vae.config.scaling_factor, grey
         self.device, self.dtype = vae.device, vae.dtype
         self.cell = 2 ** (len(vae.config.block_out_channels) - 1)
         """Pixels along one side of a latent."""
@@ -21,7 +22,7 @@ class Autoencoder:
 
     def encode(self, picture: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and deviation of a `(height, width, 3)` picture's latents, each `(4, rows, columns)`."""
-        pixels = (picture.to(self.device) / 127.5 - 1).to(self.dtype)
+        pixels = (picture.to(self.device) / self.grey - 1).to(self.dtype)
         posterior = self.vae.encode(pixels[None].permute(0, 3, 1, 2)).latent_dist
         return posterior.mean[0].float() * self.scale, posterior.std[0].float() * self.scale
 

@@ -1,5 +1,6 @@
 """The denoising loop."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ class Schedule:
     """Of signal and of noise, at each timestep and then after the last, where the picture is clean."""
     weights: Tensor
     """`(steps, 2 * steps)`: each step's result from the latents and the prediction of every step so far."""
+    stirs: list[float]
+    """How much fresh noise a stochastic solver adds to each step's result."""
 
     @classmethod
     def trace(cls, scheduler: Any, steps: int, skip: int, device: torch.device) -> "Schedule":
@@ -30,14 +33,22 @@ class Schedule:
         scheduler.set_timesteps(steps)
         scheduler.set_begin_index(skip)
         timesteps = scheduler.timesteps[skip:]
-        basis = torch.eye(2 * len(timesteps), dtype=torch.float64)[:, None]
-        rows = [scheduler.step(basis[2 * i + 1], t, basis[2 * i]).prev_sample for i, t in enumerate(timesteps)]
-        levels = [(kept**0.5, (1 - kept) ** 0.5) for kept in [*scheduler.alphas_cumprod[timesteps].tolist(), 1.0]]
-        return cls(timesteps.tolist(), levels, torch.cat(rows).to(device, torch.float32))
+        basis = torch.eye(2 * len(timesteps) + 1, dtype=torch.float64)[:, None]
+        fresh = {"variance_noise": basis[-1]} if scheduler.config.get("algorithm_type", "").startswith("sde") else {}
+        rows = torch.cat(
+            [scheduler.step(basis[2 * i + 1], t, basis[2 * i], **fresh).prev_sample for i, t in enumerate(timesteps)]
+        )
+        sigmas = [*scheduler.sigmas[skip:-1].tolist(), 0.0]
+        levels = [(1 / math.hypot(1, sigma), sigma / math.hypot(1, sigma)) for sigma in sigmas]
+        return cls(timesteps.tolist(), levels, rows[:, :-1].to(device, torch.float32), rows[:, -1].tolist())
 
     def noised(self, clean: Tensor, noise: Tensor, step: int) -> Tensor:
         signal, spread = self.levels[step]
         return torch.add(clean * signal, noise, alpha=spread)
+
+    def stirred(self, fresh: Tensor, latents: Tensor, step: int) -> Tensor:
+        """As `denoise`'s `constrain`, given one draw of `fresh` noise for each step."""
+        return torch.add(latents, fresh[step - 1], alpha=self.stirs[step - 1])
 
     def cleaned(self, latents: Tensor, noise: Tensor, step: int) -> Tensor:
         """The inverse of `noised`."""

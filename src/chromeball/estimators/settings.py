@@ -1,7 +1,7 @@
 """Every option of an estimator, for the API and the command line alike. Imports nothing heavy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -83,13 +83,7 @@ class Settings:
         )
         check_exposures(self.ev)
         check_width(self.width)
-        for name, (least, most) in _RANGES.items():
-            value = getattr(self, name)
-            whole = isinstance(least, int)
-            require(
-                isinstance(value, int if whole else int | float) and least <= value <= most,
-                f"--{name.replace('_', '-')} must be a {'whole ' * whole}number from {least} to {most}, not {value!r}",
-            )
+        check_ranges(self, _RANGES)
         require(self.canvas % 32 == 0, f"--canvas must be a multiple of 32, not {self.canvas}")
         require(
             16 <= self.diameter <= self.canvas, f"--ball-size must be from 16 to {self.canvas}, not {self.diameter}"
@@ -158,6 +152,17 @@ _RANGES: dict[str, tuple[float, float]] = {
 
 def ball_label(ev: float) -> str:
     return f"ev{ev + 0:g}"
+
+
+def check_ranges(options: object, ranges: Mapping[str, tuple[float, float]], optional: bool = False) -> None:
+    """A range of integers takes only integers."""
+    for name, (least, most) in ranges.items():
+        value, whole = getattr(options, name), isinstance(least, int)
+        require(
+            (optional and value is None)
+            or (isinstance(value, int if whole else int | float) and least <= value <= most),
+            f"--{name.replace('_', '-')} must be a {'whole ' * whole}number from {least} to {most}, not {value!r}",
+        )
 
 
 def check_exposures(evs: Sequence[float]) -> None:

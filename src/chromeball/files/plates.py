@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,19 +25,22 @@ from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 
 _SMALL = 256
+_STRIP_PIXELS = 2**17
 _SRGB = ImageCms.createProfile("sRGB")
 
 
 @dataclass(frozen=True, eq=False)
 class Plate:
     pixels: np.ndarray
-    """`(height, width, 3 or 4)`: uint8 or uint16 levels, or linear Rec. 709 float32."""
+    """`(height, width, 3 or 4)`: uint8 or uint16 levels, or linear Rec. 709 float32. Alpha is straight."""
     photo: Photo
     """Its name, digest and lens."""
     profile: bytes | None = None
     """ICC; without one, levels are sRGB."""
     path: Path | None = None
-    """Where `insert` saved it."""
+    """Where it was saved."""
+    kind: str = "composite"
+    """What was done to the photo. It names the file, and only a result of the same kind may replace that."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -50,7 +54,11 @@ class Plate:
     def image(self) -> Image.Image:
         """As an 8-bit picture, with its profile."""
         if self.is_linear:
-            return to_image(to_bytes(linear_to_srgb(torch.from_numpy(self.pixels) / self.photo.scale)))
+            levels = torch.empty(self.pixels.shape, dtype=torch.uint8)
+            for rows in strips(self.size):
+                colour, alpha = torch.from_numpy(self.pixels[rows]).tensor_split([3], -1)
+                levels[rows] = to_bytes(torch.cat([linear_to_srgb(colour / self.photo.scale), alpha], -1))
+            return to_image(levels)
         image = Image.fromarray(self.pixels if self.pixels.dtype == np.uint8 else (self.pixels >> 8).astype(np.uint8))
         image.info = {"icc_profile": self.profile} if self.profile else {}
         return image
@@ -67,6 +75,12 @@ class Plate:
             return torch.from_numpy(small.pixels)
         image = small.srgb_image().convert("RGB")
         return srgb_to_linear(to_tensor(image.reduce(math.ceil(max(image.size) / longest))) / 255)
+
+    def rec709(self, rows: slice = slice(None)) -> Tensor:
+        """The colours of some rows, as linear Rec. 709."""
+        if self.profile:
+            return Plate(np.array(replace(self, pixels=self.pixels[rows]).srgb_image()), self.photo).rec709()
+        return self.decode(self.pixels[rows, :, :3])
 
     def decode(self, levels: np.ndarray) -> Tensor:
         """Some of its colour values as linear light with its own primaries."""
@@ -89,7 +103,9 @@ class Plate:
         """The file that `save` would write for a file or folder, if it may."""
         path = Path(path)
         if path.is_dir() or not path.suffix:
-            path /= Path(self.photo.name or "photo").stem + ("_insert.exr" if self.is_linear else "_insert.png")
+            ending = "insert" if self.kind == "composite" else self.kind
+            suffix = ".exr" if self.is_linear and self.photo.hdr is not None else ".png"
+            path /= f"{Path(self.photo.name or 'photo').stem}_{ending}{suffix}"
         suffixes = (".png", ".jpg", ".jpeg", *[".exr"] * self.is_linear)
         require(path.suffix.lower() in suffixes, f"{path}: this picture is saved as {', '.join(suffixes)}")
         (check_png if path.suffix.lower() == ".png" else check_sealed)(path, self._note, force)
@@ -99,7 +115,7 @@ class Plate:
     def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
         """Writes PNG or, for a linear photo, EXR without loss, or JPEG.
 
-        Without `force` it replaces only an earlier composite of the same photo.
+        Without `force` it replaces only an earlier result of its kind for the same photo.
         """
         path = self.destination(path, force)
         if path.suffix.lower() == ".png":
@@ -108,14 +124,14 @@ class Plate:
         else:
             with sealing(path, self._note) as partial:
                 if path.suffix.lower() == ".exr":
-                    write_hdr(partial, self.pixels, ".exr", {"comments": BLANK_SEAL})
+                    self._write_exr(partial)
                 else:
                     self._write_jpeg(partial)
         return path
 
     @property
     def _note(self) -> dict[str, str | None]:
-        return {"source": self.photo.name or self.photo.sha256, "kind": "composite"}
+        return {"source": self.photo.name or self.photo.sha256, "kind": self.kind}
 
     @cached_property
     def _gamma(self) -> float:
@@ -131,6 +147,10 @@ class Plate:
 
     def _from_srgb(self, levels: Tensor) -> Tensor:
         return to_tensor(_from_srgb(self.profile or b"").apply(to_image(levels)))
+
+    def _write_exr(self, path: Path) -> None:
+        colour, alpha = np.split(self.pixels, [3], -1)
+        write_hdr(path, np.dstack([colour * alpha, alpha]) if alpha.size else colour, ".exr", {"comments": BLANK_SEAL})
 
     def _write_png(self, path: Path) -> None:
         """Through OpenImageIO, which keeps 16 bits and is four times as fast as Pillow with run-length coding."""
@@ -152,6 +172,13 @@ class Plate:
         content, comment = encoded.getvalue(), b"\xff\xfe" + (len(BLANK_SEAL) + 2).to_bytes(2) + BLANK_SEAL.encode()
         start = 4 + int.from_bytes(content[4:6])  # after the JFIF header, and ahead of a profile of any length
         path.write_bytes(content[:start] + comment + content[start:])
+
+
+def strips(size: tuple[int, int]) -> Iterator[slice]:
+    """A picture's rows, few enough at a time to stay in the processor's cache."""
+    width, height = size
+    rows = max(_STRIP_PIXELS // width, 16)
+    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 
 
 def read_plate(source: PhotoSource) -> Plate:

@@ -74,3 +74,41 @@ DINOV2 = Checkpoint(
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     {"config.json": None, "model.safetensors": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},
 )
+SD15 = Checkpoint(
+    "stablediffusionapi/realistic-vision-v51",
+    "19e3643d7d963c156d01537188ec08f0b79a514a",
+    {
+        **{f"tokenizer/{name}": None for name in _TOKENIZER},
+        **{f"{folder}/config.json": None for folder in ("text_encoder", "unet", "vae")},
+        **{f"{folder}/diffusion_pytorch_model.safetensors": None for folder in ("unet", "vae")},
+        "text_encoder/model.safetensors": None,
+    },
+)
+IC_LIGHT = {
+    name: Checkpoint(
+        "lllyasviel/ic-light", "9cad1878695f546a7fb9eaca14e2a89131ba5ffe", {f"iclight_sd15_{name}.safetensors": digest}
+    )
+    for name, digest in {
+        "fc": "a033fbaaa2f3f7859fa6a4477ee63ebbf9c116bf3569d5811856d2807f3468cd",
+        "fcon": None,
+        "fbc": "bb8ccedaa4944b16cfa8356afcbc2c2174cc4c4af57de19124ae0cddd0d96947",
+    }.items()
+}
+MATTE = Checkpoint(
+    "onnx-community/BiRefNet_lite-ONNX",
+    "de15b22ba131738a16dff04aab8bdf8dc32e3ac1",
+    {"onnx/model.onnx": "5600024376f572a557870a5eb0afb1e5961636bef4e1e22132025467d0f03333"},
+)
+_MARIGOLD_FILES = (
+    "model_index.json",
+    "scheduler/scheduler_config.json",
+    *(f"tokenizer/{name}" for name in _TOKENIZER),
+    *(f"{folder}/config.json" for folder in ("text_encoder", "unet", "vae")),
+    *(f"{folder}/diffusion_pytorch_model.fp16.safetensors" for folder in ("unet", "vae")),
+    "text_encoder/model.fp16.safetensors",
+)
+MARIGOLD_NORMALS = Checkpoint("prs-eth/marigold-normals-v1-1", "main", dict.fromkeys(_MARIGOLD_FILES))
+"""The one that is not pinned: no revision of it has been confirmed."""
+MARIGOLD_ALBEDO = Checkpoint(
+    "prs-eth/marigold-iid-lighting-v1-1", "08c3930bb641abf786ba44ce92547507ebefbc16", dict.fromkeys(_MARIGOLD_FILES)
+)

@@ -1,0 +1,47 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from cyclopts import Parameter
+
+import chromeball
+from chromeball.cli.options import Loading, Output
+from chromeball.relighting.settings import Request
+
+
+@Parameter(name="*", group="Relighting")
+@dataclass(frozen=True, kw_only=True)
+class Options(Request):
+    size: str | None = None
+    background: Path | None = None
+    probe: Path | None = None
+    matte: Path | None = None
+    normals: Path | None = None
+    albedo: Path | None = None
+
+    def __post_init__(self) -> None:
+        """The API checks them."""
+
+
+def relight(
+    subject: Path,
+    /,
+    *,
+    output: Output = None,
+    force: bool = False,
+    options: Options = Options(),
+    loading: Loading = Loading(),  # noqa: B008
+) -> None:
+    """Put a subject in new light: by prompt, to match a background, or from a probe.
+
+    Parameters
+    ----------
+    subject
+        The picture. Its alpha is the matte; without one, a model finds the subject.
+    output
+        A .png, .jpg or .exr file, or a folder. By default NAME_relit.png beside the picture (.exr for a linear one).
+    force
+        Replace a file that is not an earlier result for this picture.
+    """
+    print(
+        chromeball.relight(subject, output=output or subject.parent, force=force, **vars(options), **vars(loading)).path
+    )

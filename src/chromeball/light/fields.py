@@ -1,0 +1,37 @@
+"""Smooth `(rows, columns, channels)` fields over a picture, kept small and enlarged a few rows at a time."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def reduced(values: Tensor, size: tuple[int, int]) -> Tensor:
+    """Averaged over the pixels of a picture of this width and height."""
+    return F.interpolate(values.permute(2, 0, 1)[None], size[::-1], mode="area")[0].permute(1, 2, 0)
+
+
+def enlarged(field: Tensor, size: tuple[int, int], rows: slice) -> Tensor:
+    """Some rows of a field that is stretched, bilinearly, to this width and height."""
+    width, height = size
+    if field.shape[:2] == (height, width):
+        return field[rows]
+    down = ((torch.arange(*rows.indices(height)) + 0.5) * (len(field) / height) - 0.5).clamp(0, len(field) - 1)
+    lines = field[down.floor().long()].lerp(field[down.ceil().long()], down.frac()[:, None, None])
+    return F.interpolate(lines.permute(2, 0, 1)[None], (len(lines), width), mode="bilinear")[0].permute(1, 2, 0)
+
+
+def average(values: Tensor, weight: Tensor, share: float) -> Tensor:
+    """A weighted Gaussian mean, whose deviation is a share of the longer side.
+
+    Where there is no weight nearby, wider means take over.
+    """
+    total, sums = torch.cat([values * weight, weight], -1).permute(2, 0, 1), torch.zeros(())
+    for widening, trust in ((1, 1.0), (4, 1e-2), (1e4, 1e-6)):
+        down, across = (_blur(side, widening * share * max(values.shape[:2])) for side in values.shape[:2])
+        sums = sums + trust * (down @ total @ across.T)
+    return (sums[:-1] / sums[-1].clamp(min=1e-30)).permute(1, 2, 0)
+
+
+def _blur(side: int, deviation: float) -> Tensor:
+    distance = (torch.arange(side)[:, None] - torch.arange(side)).abs() / deviation
+    return F.normalize((-0.5 * distance.clamp(max=5).square()).exp() * (distance < 5), p=1, dim=1)

@@ -1,0 +1,1 @@
+"""A subject in new light: by IC-Light, or by shading its normals."""

@@ -1,0 +1,50 @@
+"""A relit subject over its new background, or cut out, a strip at a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from chromeball.files.photos import PhotoSource
+from chromeball.files.plates import Plate, strips
+from chromeball.files.subjects import Subject, read_subject
+from chromeball.relighting.conditions import cover
+
+Rows = Callable[[slice], Tensor]
+"""The linear light of some rows of a picture."""
+
+
+def blank(subject: Subject, cutout: bool, linear: bool) -> Plate:
+    """The result, not yet filled: of the subject's size, and of its depth and profile unless it is `linear`."""
+    plate = subject.plate
+    pixels = np.empty((*plate.pixels.shape[:2], 3 + cutout), np.float32 if linear else plate.pixels.dtype)
+    return Plate(pixels, replace(plate.photo, scale=1.0), None if linear else plate.profile, kind="relit")
+
+
+def fill(result: Plate, matte: Tensor, lit: Rows, behind: Rows | None) -> None:
+    """`lit` has the result's own primaries, and `behind` those of Rec. 709. A cutout has nothing behind it."""
+    for rows in strips(result.size):
+        pixels, share = result.pixels[rows], matte[rows, :, None]
+        if behind is None:
+            pixels[..., :3] = result.encode(lit(rows) * (share > 0))
+            pixels[..., 3:] = (share if result.is_linear else (share * np.iinfo(pixels.dtype).max).round()).numpy()
+        else:
+            light = result.from_rec709(behind(rows))
+            pixels[:] = result.encode(torch.lerp(light, lit(rows), share) if share.any() else light)
+
+
+def read_background(source: PhotoSource) -> Plate:
+    """Black where it is transparent. A linear one has its white at 1."""
+    plate = read_subject(source).plate
+    return replace(plate, photo=replace(plate.photo, scale=1.0))
+
+
+def covering(plate: Plate, size: tuple[int, int]) -> Plate:
+    if plate.pixels.dtype == np.uint8:
+        return Plate(np.array(cover(plate.srgb_image(), size)), plate.photo)
+    planes = [cover(Image.fromarray(plane.astype(np.float32)), size) for plane in np.moveaxis(plate.pixels, -1, 0)]
+    values = np.dstack([np.asarray(plane) for plane in planes]).clip(min=0)
+    return replace(plate, pixels=values if plate.is_linear else values.clip(max=65535).round().astype(np.uint16))

@@ -1,0 +1,63 @@
+"""The pictures that IC-Light is shown, made as its authors make them."""
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from chromeball.files.pictures import to_image, to_tensor
+from chromeball.files.plates import strips
+from chromeball.light.camera import pixel_centres
+from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+from chromeball.light.shading import irradiance
+from chromeball.relighting.settings import Side, Size
+
+GREY = 127
+"""The level that IC-Light sees as zero."""
+
+
+def over_grey(image: Image.Image, matte: Tensor, lift: int = 0) -> Image.Image:
+    levels = to_tensor(image)
+    for rows in strips(image.size):
+        levels[rows] = ((levels[rows].float() + (lift - GREY)) * matte[rows, :, None] + GREY).clamp_(0, 255)
+    return to_image(levels)
+
+
+def stretch(image: Image.Image, size: Size) -> Image.Image:
+    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
+
+
+def cover(image: Image.Image, size: Size) -> Image.Image:
+    """Scaled until it covers `size`, and cropped to that about its centre."""
+    scale = max(wanted / side for wanted, side in zip(size, image.size, strict=True))
+    width, height = (round(side * scale) for side in image.size)
+    left, top = round((width - size[0]) / 2), round((height - size[1]) / 2)
+    if width * height > 4 * size[0] * size[1]:  # most would be cropped, so spare the memory
+        return ImageOps.fit(image, size, Image.Resampling.LANCZOS)
+    return image.resize((width, height), Image.Resampling.LANCZOS).crop((left, top, left + size[0], top + size[1]))
+
+
+def truncated(display: Tensor) -> Tensor:
+    """Values in [0, 1] as 8-bit levels, rounded down."""
+    return (display * 255).to(torch.uint8)
+
+
+def ramp(side: Side, size: Size, bright: int, dark: int) -> Image.Image:
+    ends, vertical = (bright, dark) if side in ("left", "top") else (dark, bright), side in ("top", "bottom")
+    line = np.linspace(*ends, size[vertical]).astype(np.uint8)
+    return (
+        Image.fromarray(line[:, None] if vertical else line[None]).resize(size, Image.Resampling.NEAREST).convert("RGB")
+    )
+
+
+def glow(radiance: Tensor, strength: float) -> Image.Image:
+    """A map as a background like the ramps: each side has the brightness and colour of the light from that side.
+
+    It is a white ball that fills the frame, the mean of its front and its back, with its peak at the ramps' 224.
+    """
+    points = pixel_centres(64, 64) * torch.tensor([1, -1])
+    points /= points.norm(dim=-1, keepdim=True).clamp(min=1)
+    depth = (1 - points.square().sum(-1, keepdim=True)).clamp(min=0).sqrt()
+    light = irradiance(radiance, torch.stack([torch.cat([points, way * depth], -1) for way in (1, -1)])).mean(0)
+    gain = strength * srgb_to_linear(torch.tensor(224 / 255)) / light.max().clamp(min=1e-30)
+    return to_image(to_bytes(linear_to_srgb(light * gain)))

@@ -1,0 +1,39 @@
+"""The picture under several lights at once is the sum of the pictures under each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from chromeball.errors import require
+from chromeball.files.photos import PhotoSource
+from chromeball.files.plates import Plate
+from chromeball.files.subjects import as_subject, read_subject
+from chromeball.relighting.composite import blank, fill
+
+
+def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Sequence[float]] | None = None) -> Plate:
+    """The sum, in linear light, of pictures of one subject, each times its weight: a number or an RGB colour.
+
+    It is exact for linear pictures; 8-bit ones have lost whatever was clipped. Alpha is the first picture's.
+    """
+    weights = [1.0] * len(pictures) if weights is None else weights
+    require(len(pictures), "there are no pictures to mix")
+    require(len(weights) == len(pictures), f"{len(pictures)} pictures need as many weights, not {len(weights)}")
+    colours = [torch.tensor(weight, dtype=torch.float32) for weight in weights]
+    require(
+        all(colour.shape in ((), (3,)) and colour.isfinite().all() for colour in colours),
+        f"each weight must be one finite number, or three for red, green and blue, not {list(weights)}",
+    )
+    parts = [as_subject(each, "the first") if isinstance(each, Plate) else read_subject(each) for each in pictures]
+    for number, part in enumerate(parts, 1):
+        parts[0].check_fits(part.matte, f"picture {number}")
+
+    def total(rows: slice) -> torch.Tensor:
+        lights = [part.plate.rec709(rows) * colour for part, colour in zip(parts, colours, strict=True)]
+        return torch.stack(lights).sum(0).clamp_(min=0)
+
+    cutout = parts[0].alpha is not None
+    result = replace(blank(parts[0], cutout, linear=True), kind="mix")
+    fill(result, parts[0].matte, total, None if cutout else total)
+    return result
