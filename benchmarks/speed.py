@@ -3,7 +3,7 @@
     python -m benchmarks.speed MODELS [--only plain exact ...] [--photos 3] [--steps 30]
 
 MODELS holds checkpoints in the published layout (see `checkpoints.py`). Each contender has a process of its own.
-They load and compile side by side, then take turns to be timed alone, each photo different from the last.
+Those that compile do so side by side; each is then timed alone, on photos that it has not seen.
 Our times include the finish step; the peers stop at their balls.
 """
 
@@ -76,15 +76,18 @@ def measure(name: str, arguments: argparse.Namespace, ready: Any, turn: Any) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*PEERS, *OURS], default=["plain", "compiled", "exact", "fast"])
+    parser.add_argument("--only", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, *OURS])
     parser.add_argument("--photos", type=int, default=3)
     parser.add_argument("--steps", type=int, default=30)
     arguments = parser.parse_args()
     spawn = multiprocessing.get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(len(arguments.only), spawn) as pool:
-        ready, turn = manager.Barrier(len(arguments.only)), manager.Lock()
-        running = {name: pool.submit(measure, name, arguments, ready, turn) for name in arguments.only}
-        results = {name: future.result() for name, future in running.items()}
+    compiling = [name for name in arguments.only if name in ("compiled", "exact", "fast")]
+    results = {}
+    for group in filter(None, [compiling, *([name] for name in arguments.only if name not in compiling)]):
+        with spawn.Manager() as manager, ProcessPoolExecutor(len(group), spawn) as pool:
+            ready, turn = manager.Barrier(len(group)), manager.Lock()
+            running = {name: pool.submit(measure, name, arguments, ready, turn) for name in group}
+            results |= {name: future.result() for name, future in running.items()}
     rows = {name: row for name, (row, _) in results.items()}
     for name, (row, balls) in results.items():
         for peer in PEERS.keys() & rows.keys() - {name}:

@@ -65,4 +65,5 @@ def photo(picture, tmp_path):
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name, folder=tmp_path_factory.mktemp("cache"): folder)
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: folder)

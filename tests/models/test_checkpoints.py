@@ -76,11 +76,12 @@ def test_a_lora_that_matches_in_part_is_an_error(tiny_hub, unet, tmp_path, fault
         read_lora(tmp_path / "a", unet, 1)
 
 
-def test_swapping_in_half_precision_never_drifts(tiny_hub, unet):
+@pytest.mark.parametrize("resident", [False, True])
+def test_swapping_in_half_precision_never_drifts(tiny_hub, unet, resident):
     original = {name: weight.clone() for name, weight in unet.state_dict().items()}
     loras = {"a": table.TURBO_LORA, "b": table.EXPOSURE_LORA}
     loras = {name: read_lora(lora_path(tiny_hub, checkpoint), unet, 1) for name, checkpoint in loras.items()}
-    switch = LoraSwitch(loras, torch.device("cpu"), torch.float16, resident=False)
+    switch = LoraSwitch(loras, torch.device("cpu"), torch.float16, resident)
     switch.use("a")
     first = {name: weight.clone() for name, weight in unet.state_dict().items()}
     for name in "ba" * 50:

@@ -14,9 +14,9 @@ from chromeball.models.devices import GB
 MAX_BATCH = 10
 MOST_COPIES = 3
 """Of recorded surroundings, in the room that a roomy plan leaves for each frame."""
-_RESERVE = 0.5 * GB
+_RESERVE = 0.7 * GB
 """For fragmentation and the libraries' own workspaces."""
-_TILED_SHARE = 0.4
+_TILED_SHARE = 0.33
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Footprint:
     weights: int
     streamable: int
     """Of the weights, those that can stay on the host and visit the device for each use."""
-    originals: int
-    """Copies of the weights that the LoRAs change."""
+    loras: int
+    """For each LoRA, a copy of the weights that it changes."""
     frame: int
     """To denoise one whole frame, both guidance branches."""
     decode: int
@@ -42,7 +42,7 @@ class Plan:
     batch: int
     """Whole frames denoised at once."""
     roomy: bool = False
-    """There is room for CUDA graphs, and for the LoRAs' originals on the device."""
+    """There is room for CUDA graphs, and for each LoRA's weights on the device."""
     streamed: int = 0
     """Bytes of weights that stay on the host."""
     tiled: bool = False
@@ -53,7 +53,7 @@ def plan_memory(free: int, footprint: Footprint) -> Plan | None:
     """The fastest plan that fits, if one does."""
     spare = free - footprint.weights - _RESERVE
     # A graph keeps its activations while the VAE runs, and capturing one briefly needs them twice.
-    batch = int((spare - footprint.originals - footprint.decode) // (2 * footprint.frame))
+    batch = int((spare - footprint.loras - footprint.decode) // (2 * footprint.frame))
     if batch >= 3:
         return Plan(min(batch, MAX_BATCH), roomy=True)
     for tiled in (False, True):

@@ -92,7 +92,6 @@ class Painter:
             groups = [[balls[index] for index in group] for group in batch]
             latents = self.latents(groups, [scenes(group[0].canvas) for group in groups], place, how, sampling)
             painted = torch.stack([place.crop(self.autoencoder.decode(each)).clone() for each in latents.flatten(0, 1)])
-            self.denoiser.loras.use(how.lora_at(1000))  # for the next pass, while the host waits for the VAE anyway
             require_finite(latents, "denoising")
             require_finite(painted, "the VAE")
             squares.update(zip((index for group in batch for index in group), to_bytes(painted).cpu(), strict=True))

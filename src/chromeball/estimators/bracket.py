@@ -37,8 +37,8 @@ def _is_measured(balls: Tensor, evs: Sequence[float], merged: Tensor) -> bool:
 
     Its darkest ball must not clip. Painted ones seldom do, but neither do they agree pixel by pixel, or get far.
     """
-    darkest, inside = balls[evs.index(min(evs))], disc(balls.shape[1])
-    if darkest[inside].max() > 0.99 or len(evs) < 2:
+    darkest, inside = balls[evs.index(min(evs))], disc(balls.shape[1])[..., None]
+    if (darkest * inside).max() > 0.99 or len(evs) < 2:
         return False
     expected = (merged * 2 ** (min(evs) - max(evs))) ** (1 / PAPER_GAMMA)
-    return bool(merged.max() > _BEYOND_PAINTERS or (darkest - expected)[inside].abs().mean() < 0.5 / 255)
+    return bool(merged.max() > _BEYOND_PAINTERS or ((darkest - expected) * inside).abs().mean() < 0.4 / 255)

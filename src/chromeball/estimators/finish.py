@@ -12,11 +12,15 @@ from torch import Tensor
 from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, luminance
+from chromeball.light.exposure import clipping
 from chromeball.light.frame import directions, lookup, resize, sample
 
 _COARSE = 32
 _FEATHER = 0.12
 """The share of the way from the photo's edge to its centre over which it fades in."""
+
+Harden = Callable[[Tensor, Tensor], Tensor]
+"""Adds a sun to a finished map. Its second argument, `unseen`, is 1 where the photo allows one."""
 
 
 def unchanged(radiance: Tensor, unseen: Tensor) -> Tensor:
@@ -30,19 +34,18 @@ class Sighting:
     radiance: Tensor
     camera: Camera
     """That of the part of the photo that it looked at."""
-    harden: Callable[[Tensor, Tensor], Tensor] = unchanged
-    """Adds the sun, or another hard light, to the finished map. `unseen` is 1 where the photo allows one."""
+    harden: Harden = unchanged
     balls: dict[str, Image.Image] = field(default_factory=dict)
     confidence: float | None = None
 
 
 def finish(sighting: Sighting, photo: Photo | None) -> Tensor:
-    """Without a photo, only the hard light is added."""
+    """Without a photo, only the sun is added."""
     radiance = sighting.radiance
     if photo is None:
         return sighting.harden(radiance, torch.ones(radiance.shape[:2]))
     shown, inside = _project(photo.linear(len(radiance)), sighting.camera, len(radiance))
-    clipped = ((shown.amax(-1) - 0.85) / 0.13).clamp(0, 1)
+    clipped = clipping(shown.amax(-1))
     radiance = radiance * _correction(radiance, shown, inside.ceil() * (1 - clipped))
     # Where the photo clips it is only a lower bound, and the map knows more.
     shown = torch.lerp(shown, shown.maximum(radiance), clipped[..., None])

@@ -36,6 +36,8 @@ class Suspect(NamedTuple):
     ambient: float
     """The map's peak irradiance without it."""
     signs: Tensor
+    possible: bool
+    """A strip light cannot be a sun, nor can one of several equal lamps."""
 
 
 @cache
@@ -47,7 +49,7 @@ def restore_sun(radiance: Tensor, unseen: Tensor, prior: Tensor | None = None) -
     """`prior` takes a suspect's signs to its log odds of being a sun, its log strength, and its log red and blue."""
     suspect = find_suspect(radiance)
     odds, strength, red, blue = suspect.signs @ (shipped_prior() if prior is None else prior)
-    if odds <= 0:
+    if odds <= 0 or not suspect.possible:
         return radiance
     colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
     missing = max(suspect.ambient * float(strength.clamp(-1, 3).exp()), float(luminance(suspect.energy)))
@@ -67,15 +69,20 @@ def find_suspect(radiance: Tensor) -> Suspect:
     excess = _excess(small, towards, surroundings)
     ambient = received(small - excess, 16).max()
     tint = (energy(excess) + 1e-3 * ambient).log()
+    elongation, rivals, *blob = _blob_signs(level, towards, surroundings)
     signs = [
-        *_blob_signs(level, towards, surroundings),
+        elongation,
+        rivals,
+        *blob,
         *_scene_signs(resize(small, _HEIGHT // 2), towards, ambient),
         (luminance(energy(excess)) / ambient + 0.01).log(),
         tint[0] - tint[1],
         tint[2] - tint[1],
         torch.ones(()),
     ]
-    return Suspect(towards, surroundings, energy(excess), float(ambient), torch.stack(signs))
+    return Suspect(
+        towards, surroundings, energy(excess), float(ambient), torch.stack(signs), bool(elongation < 2.5 and rivals < 0)
+    )
 
 
 def _blob_signs(level: Tensor, towards: Tensor, surroundings: float) -> list[Tensor]:
@@ -87,16 +94,16 @@ def _blob_signs(level: Tensor, towards: Tensor, surroundings: float) -> list[Ten
     _, across, along = torch.linalg.eigvalsh((offsets.T * weights) @ offsets / weights.sum()).clamp(min=0) + 5e-5
     rings = [_ring(level, towards, *radii).log().mean() for radii in ((3, 6), (6, 10), (10, 18), (25, 45))]
     return [
+        (along / across).log(),
+        ((area * (hot & beyond)).sum() / weights.sum() + 0.05).log(),
         peak.log().clamp(0, 4),
         (peak > 25).float(),
         (peak / surroundings).log().clamp(max=5),
         (peak / level.median()).log().clamp(max=6),
         (level[beyond].max() / peak).log().clamp(-2.5, 0),
-        ((area * (hot & beyond)).sum() / weights.sum() + 0.05).log(),
         (_ring(level, towards, _BLOB_DEGREES, _RING_DEGREES).max() / peak).log().clamp(-2.5, 0),
         (percentile(level[_HEIGHT // 2 :].flatten(), 99.8) / peak).log().clamp(min=-6),
         across.log(),
-        (along / across).log(),
         *torch.stack([peak.log(), *rings]).diff().clamp(-5, 1),
         towards[1].clamp(min=-0.1),
         towards[1].clamp(-0.1, 0.2),

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -37,7 +38,8 @@ class BallView:
 
 def disc(size: int) -> Tensor:
     """Which pixels of a square show the ball. Its rim passes through the outermost pixel centres."""
-    return _ball_points(size).square().sum(-1) <= 1
+    squares = torch.linspace(-1, 1, size, dtype=torch.float64).square()
+    return squares + squares[:, None] <= 1
 
 
 def surface(size: int, view: BallView) -> tuple[Tensor, Tensor]:
@@ -45,7 +47,8 @@ def surface(size: int, view: BallView) -> tuple[Tensor, Tensor]:
 
     Pixels beyond the rim repeat it.
     """
-    points = _ball_points(size).float()
+    ticks = torch.linspace(-1, 1, size)
+    points = torch.stack(torch.meshgrid(ticks, -ticks, indexing="xy"), -1)
     outward = F.normalize(points, dim=-1)
     radius = points.norm(dim=-1, keepdim=True).clamp(max=1)
     half_angle = math.radians(view.radius_degrees)
@@ -67,7 +70,13 @@ def render_ball(radiance: Tensor, size: int, view: BallView) -> Tensor:
 
 def unwrap_ball(balls: Tensor, height: int, view: BallView) -> Tensor:
     """The maps that square pictures of a ball show. The cone that it hides repeats the rim."""
-    rays = directions(height, balls.device) @ view.to_camera().to(balls.device)
+    return sample(balls, _where_seen(height, view).to(balls.device) * (1 - 1 / balls.shape[-2]))
+
+
+@lru_cache(maxsize=4)
+def _where_seen(height: int, view: BallView) -> Tensor:
+    """(right, down) of each texel's reflection, with the ball's rim at 1."""
+    rays = directions(height) @ view.to_camera()
     sideways = rays[..., :2].norm(dim=-1)
     half_angle = math.radians(view.radius_degrees)
     sine = math.sin(half_angle)
@@ -76,10 +85,5 @@ def unwrap_ball(balls: Tensor, height: int, view: BallView) -> Tensor:
     for _ in range(4):  # deflection = 2 tilt + off_axis, and off_axis changes slowly with the tilt
         tilt = (deflection - torch.atan2(sine * tilt.sin(), 1 - sine * tilt.cos())) / 2
     radius = tilt.sin() * math.cos(half_angle) / (1 - sine * tilt.cos())
-    scale = radius * (1 - 1 / balls.shape[-2]) / sideways.clamp(min=1e-12)
-    return sample(balls, torch.stack([rays[..., 0] * scale, -rays[..., 1] * scale], -1))
-
-
-def _ball_points(size: int) -> Tensor:
-    ticks = torch.linspace(-1, 1, size, dtype=torch.float64)
-    return torch.stack(torch.meshgrid(ticks, -ticks, indexing="xy"), -1)
+    scale = radius / sideways.clamp(min=1e-12)
+    return torch.stack([rays[..., 0] * scale, -rays[..., 1] * scale], -1)

@@ -31,10 +31,19 @@ def merge_colour(bracket: Tensor, evs: Sequence[float]) -> Tensor:
     linear, gains = _darkest_first(bracket, evs)
     merged = linear[0]
     for picture, gain in zip(linear[1:], gains[1:], strict=True):
-        clipped = ((picture.amax(-1) * gain - 0.85) / 0.13).clamp(0, 1)
+        clipped = clipping(picture * gain)
+        # While a channel is unclipped it sets the level, which then does not depend on how dark the darker ones are.
+        sound = (1 - clipped) * (1 - ((luminance(picture) * gain - 0.9) / 0.1).clamp(0, 1))[..., None]
+        ours, theirs = ((sound * each).sum(-1, keepdim=True) + 0.02 / gain for each in (picture, merged))
+        merged = merged * (ours / theirs)
         agrees = (luminance(merged) / (luminance(picture) + 1e-10) * 5 - 4).clamp(0, 1)
-        merged = torch.lerp(picture, merged, (clipped * agrees)[..., None])
+        merged = torch.lerp(picture, merged, (clipped.amax(-1) * agrees)[..., None])
     return merged
+
+
+def clipping(linear: Tensor) -> Tensor:
+    """From 0 to 1 as a picture's linear values near white."""
+    return ((linear - 0.85) / 0.13).clamp(0, 1)
 
 
 def percentile(values: Tensor, percent: float) -> Tensor:

@@ -14,9 +14,8 @@ from torch import Tensor
 
 def direction(azimuth: Tensor, elevation: Tensor) -> Tensor:
     """Unit vectors `(..., 3)` from radians to the right of the view and above it."""
-    azimuth, elevation = torch.broadcast_tensors(azimuth, elevation)
     level = elevation.cos()
-    return torch.stack([level * azimuth.sin(), elevation.sin(), -level * azimuth.cos()], -1)
+    return torch.stack(torch.broadcast_tensors(level * azimuth.sin(), elevation.sin(), -level * azimuth.cos()), -1)
 
 
 def angles(rays: Tensor) -> tuple[Tensor, Tensor]:

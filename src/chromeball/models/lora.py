@@ -55,7 +55,8 @@ def read_lora(path: Path, model: nn.Module, scale: float) -> Lora:
 class LoraSwitch:
     """Writes one LoRA at a time into the layers, always over their original weights, so nothing drifts.
 
-    Make it while the model is still mapped from its file: the originals then cost no memory unless `resident`.
+    Make it while the model is still mapped from its file: the originals then cost no memory. With `resident`,
+    each LoRA's finished weights are kept on the device, and a swap is one copy.
     """
 
     def __init__(self, loras: Mapping[str, Lora], device: torch.device, dtype: torch.dtype, resident: bool) -> None:
@@ -64,9 +65,9 @@ class LoraSwitch:
             for name, lora in loras.items()
         }
         layers = dict.fromkeys(layer for lora in loras.values() for layer in lora)
-        self.originals = {
-            layer: layer.weight.data.to(device, dtype) if resident else layer.weight.data for layer in layers
-        }
+        self.originals = {layer: layer.weight.data for layer in layers}
+        self.resident = resident and len(layers) > 0
+        self.finished: dict[str, list[Tensor]] = {}
         self.active: str | None = None
 
     def use(self, name: str) -> None:
@@ -74,16 +75,22 @@ class LoraSwitch:
         if name == self.active:
             return
         self.active = None
+        if name in self.finished:
+            torch._foreach_copy_([layer.weight.data for layer in self.originals], self.finished[name])
+        else:
+            self._write(name)
+            if self.resident:
+                self.finished[name] = [layer.weight.clone() for layer in self.originals]
+        self.active = name
+
+    def _write(self, name: str) -> None:
         for layer, original in self.originals.items():
             if layer.weight.data_ptr() == original.data_ptr():
                 layer.weight.data = original.clone()
             if (factors := self.loras.get(name, {}).get(layer)) is None:
                 layer.weight.copy_(original)
-            elif layer.weight.device == factors.up.device:
-                torch.addmm(original.to(factors.up), *factors, out=layer.weight.data)
-            else:  # a layer that is streamed from the host
+            else:
                 layer.weight.copy_(torch.addmm(original.to(factors.up), *factors))
-        self.active = name
 
 
 def _fits(layer: nn.Module | None, parts: Mapping[str, Tensor]) -> bool:

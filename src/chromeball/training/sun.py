@@ -16,9 +16,6 @@ from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, turn
 from chromeball.light.measures import SUNNY_SHARE, brightest_source, sun_share
 
-_CAUTION = 0.0
-"""Log odds by which a sun must be likelier than not: a window made a sun is worse than a sun left soft."""
-
 
 class Cases(NamedTuple):
     signs: Tensor
@@ -27,7 +24,7 @@ class Cases(NamedTuple):
     scene: Tensor
 
 
-def collect_cases(panoramas: Iterable[Tensor], views: int = 8, seed: int = 0) -> Cases:
+def collect_cases(panoramas: Iterable[Tensor], views: int = 6, seed: int = 0) -> Cases:
     """Half from each painter."""
     chance, cases = random.Random(seed), []
     for scene, panorama in enumerate(panoramas):
@@ -38,6 +35,8 @@ def collect_cases(panoramas: Iterable[Tensor], views: int = 8, seed: int = 0) ->
                 continue
             soft = replace(sighting, harden=unchanged)
             suspect, sun = find_suspect(finish(soft, painted.photo)), brightest_source(painted.truth)
+            if not suspect.possible:
+                continue
             found = sunny and bool(angle_between(suspect.towards, sun.towards) < 0.2)
             red, _, blue = ((sun.energy + 1e-9) / (sun.energy[1] + 1e-9)).log().clamp(-2, 1)
             answer = torch.stack(
@@ -60,7 +59,6 @@ def fit_prior(cases: Cases) -> Tensor:
         chances, ridge = (signs @ odds).sigmoid(), 0.01 * len(signs) * penalty
         curvature = (signs.T * chances * (1 - chances)) @ signs + ridge
         odds -= torch.linalg.solve(curvature, signs.T @ (chances - is_sun) + ridge @ odds)
-    odds[-1] -= _CAUTION
     suns, answers = signs[is_sun > 0], cases.answers[is_sun > 0, 1:].clamp(max=3)
     rest = torch.linalg.solve(suns.T @ suns + 0.05 * len(suns) * penalty, suns.T @ answers)
     return standardise @ torch.cat([odds[:, None], rest], 1)

@@ -1,31 +1,27 @@
 """The `instant` estimator."""
 
-import math
 from functools import cached_property, partial
 from pathlib import Path
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.estimators.finish import Sighting
+from chromeball.estimators.finish import Harden, Sighting, unchanged
 from chromeball.estimators.instant.backbone import Backbone
+from chromeball.estimators.instant.contrast import add_sun, deepen_shade
 from chromeball.estimators.instant.head import Head, Member
 from chromeball.estimators.instant.sky import confidence, likeliest, soft_light
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.atomic import replacing
 from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
-from chromeball.light.frame import directions, lookup, resize, spot
-from chromeball.light.measures import SUN_DEGREES, received, stops_within
+from chromeball.light.frame import directions, lookup
 from chromeball.models.loading import reading
 
 HEAD_FILE = "head.safetensors"
 _FORMAT = {"chromeball": "instant head 1"}
-_LAMP_DEGREES = 18.0
-"""The width of a key light that is not a sun."""
 
 
 class Guessing:
@@ -54,15 +50,11 @@ class Guessing:
         camera = Camera(known or fov, photo.visible_aspect, pitch, roll)
         towards = likeliest(sky.key)
         level, colour = (part[0].cpu() for part in soft_light(sky, towards, 96))
-        height = self.settings.width // 2
-        harden = partial(
-            _add_core,
-            towards=towards[0].cpu() @ camera.to_level(),
-            colour=colour,
-            radius_degrees=(SUN_DEGREES if sky.sunny > 0 else _LAMP_DEGREES) / 2,
-            contrast_stops=float(sky.contrast_stops),
-        )
-        radiance = lookup(level, directions(height) @ camera.to_level().T).contiguous()
+        direction, contrast = towards[0].cpu(), float(sky.contrast_stops)
+        harden: Harden = partial(add_sun, towards=direction @ camera.to_level(), colour=colour, contrast=contrast)
+        if sky.sunny <= 0:
+            level, harden = deepen_shade(level, direction, contrast), unchanged
+        radiance = lookup(level, directions(self.settings.width // 2) @ camera.to_level().T).contiguous()
         return Sighting(radiance, camera, harden, confidence=round(float(confidence(sky.key, towards)), 3))
 
 
@@ -81,18 +73,3 @@ def load_head(path: Path) -> Head:
 def save_head(head: Head, path: Path) -> None:
     with replacing(path) as partial_path:
         save_file({name: values.cpu() for name, values in head.state_dict().items()}, partial_path, _FORMAT)
-
-
-def _add_core(
-    radiance: Tensor, unseen: Tensor, towards: Tensor, colour: Tensor, radius_degrees: float, contrast_stops: float
-) -> Tensor:
-    """Gives the key light the energy that brings the map to the expected contrast: under an overcast sky, none."""
-    height = len(radiance)
-    if lookup(unseen[..., None], towards) < 0.9:  # the photo shows no light there: take the nearest place that may
-        rays = directions(height).view(-1, 3)
-        towards = rays[(rays @ towards + 2 * (unseen.flatten() > 0.9)).argmax()]
-    core = (spot(towards, radius_degrees, height) * unseen)[..., None] * colour
-    soft, hard = received(torch.stack([resize(radiance, 16), resize(core, 16)]), 16)
-    strengths = torch.cat([torch.zeros(1), soft.max() * torch.logspace(-4, math.log2(30), 96, base=2)])
-    miss = (stops_within(soft + strengths[:, None] * hard) - contrast_stops).abs()
-    return radiance + strengths[miss.argmin()] * core

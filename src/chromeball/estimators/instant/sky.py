@@ -59,7 +59,7 @@ def confidence(key: Tensor, towards: Tensor) -> Tensor:
 
 
 def soft_light(sky: Sky, towards: Tensor, height: int) -> tuple[Tensor, Tensor]:
-    """The maps without the key light's hard core, and that light's colour at a luminance of 1."""
+    """The maps without a sun, and the key light's colour at a luminance of 1."""
     down, across, evenness = _interpolation(height, towards.device)
     logs = down @ sky.ambient.movedim(-1, 1) @ across.T
     ambient = torch.lerp(logs.mean(-1, keepdim=True), logs, evenness).exp().movedim(1, -1)

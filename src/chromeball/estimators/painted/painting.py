@@ -24,8 +24,8 @@ from chromeball.progress import log
 
 _STEP_TFLOP = 19.6
 """One step of one ball, both branches, on the published architectures at 1024 pixels."""
-_COMPILE_AFTER_STEPS = 150 * 90
-"""Steps of single balls in a job whose savings repay compiling: 150 photos by `turbo`."""
+_COMPILE_AFTER_STEPS = 80 * 90
+"""Steps of single balls in a job whose savings repay compiling: 80 photos by `turbo`. Fast needs four times as many."""
 
 
 class Painting:
@@ -42,7 +42,9 @@ class Painting:
         self._place(photo, position)
 
     def prepare(self, photos: int) -> None:
-        repaid = self.device.type == "cuda" and photos * _steps(self.settings) >= _COMPILE_AFTER_STEPS
+        repaid = self.device.type == "cuda" and photos * _steps(self.settings) >= _COMPILE_AFTER_STEPS * (
+            4 if self.settings.fast else 1
+        )
         painter, _ = self.loaded
         if repaid if self.settings.compile is None else self.settings.compile:
             painter.compile()
@@ -53,7 +55,7 @@ class Painting:
         if settings.method == "iterative":
             weights = fingerprint(list(locate(settings).values()))
             job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
-        with needing(self.device, footprint.least):
+        with needing(self.device, max(footprint.frame, footprint.decode)):
             balls = RECIPES[settings.method](job)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
         pictures = {

@@ -21,10 +21,10 @@ from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, LORA_FILE,
 from chromeball.models.text import encode_sdxl
 from chromeball.progress import log
 
-# Peak working memory of the published architectures in half precision at 1024 pixels (benchmarks/memory.py).
+# Peak working memory, fragmentation included, of the published architectures in half precision at 1024 pixels.
 _FRAME = 0.9 * GB
 _SURROUNDINGS = 1.4 * GB
-_DECODE = 2.2 * GB
+_DECODE = 3.0 * GB
 
 
 def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
@@ -101,7 +101,7 @@ def measure(
     return Footprint(
         weights=size_of([unet, controlnet, vae], dtype) + depth_size,
         streamable=size_of(streamable([unet, controlnet]), dtype) + depth_size if device.type == "cuda" else 0,
-        originals=size_of({layer for lora in loras for layer in lora}, dtype) if device.type == "cuda" else 0,
+        loras=sum(size_of(lora, dtype) for lora in loras) if device.type == "cuda" else 0,
         frame=int((_FRAME + _SURROUNDINGS * settings.fast) * scale * unet.config.block_out_channels[0] / 320),
         decode=int(_DECODE * scale * vae.config.block_out_channels[0] / 128),
     )

@@ -1,0 +1,60 @@
+"""Measures the finish step against --no-finish, with a perfect and a realistic painter.
+
+python -m benchmarks.finish PANORAMAS          the shipped prior, on test/
+python -m benchmarks.finish PANORAMAS --fit    refits the shipped prior on train/, and cross-validates it there
+"""
+
+import argparse
+import json
+import random
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks.scenes import FOLDS, split
+from chromeball.estimators.finish import finish
+from chromeball.estimators.sun import PRIOR_FILE, restore_sun
+from chromeball.evaluation.painters import paint
+from chromeball.evaluation.scenes import ThreeSpheres
+from chromeball.evaluation.scoring import errors, light
+from chromeball.light.frame import turn
+from chromeball.light.measures import SUNNY_SHARE, sun_share
+from chromeball.training.sun import Cases, collect_cases, fit_prior
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("panoramas", type=Path)
+    parser.add_argument("--fit", action="store_true")
+    arguments = parser.parse_args()
+    scenes, _, folds = split(arguments.panoramas, "train" if arguments.fit else "test")
+    priors = [None] * FOLDS
+    if arguments.fit:
+        cases = collect_cases(map(scenes.load, range(len(folds))))
+        rows = (json.dumps([round(weight, 5) for weight in row]) for row in fit_prior(cases).tolist())
+        PRIOR_FILE.write_text("[\n" + ",\n".join(rows) + "\n]\n")
+        priors = [fit_prior(Cases(*(part[folds[cases.scene] != fold] for part in cases))) for fold in range(FOLDS)]
+    spheres, chance, results = ThreeSpheres(), random.Random(1), {}
+    for index, fold in enumerate(folds):
+        kind = "sunny" if sun_share(scenes.load(index)) > SUNNY_SHARE else "other"
+        for painter in ["perfect", "realistic"] * (2 if arguments.fit else 4):
+            painted = paint(turn(scenes.load(index), chance.uniform(0, 360)), painter == "realistic", chance)
+            if (sighting := painted.sighting(True)).harden is restore_sun:
+                sighting = replace(sighting, harden=partial(restore_sun, prior=priors[fold]))
+            maps = [painted.sighting(False).radiance, finish(sighting, painted.photo)]
+            results.setdefault((painter, kind), []).append(
+                errors(spheres, light(spheres, maps), light(spheres, [painted.truth]))
+            )
+    print(
+        f"{'before -> after':20}"
+        + "".join(f"{f'{p} {k} ({len(rows)})':>26}" for (p, k), rows in sorted(results.items()))
+    )
+    for name in results["perfect", "other"][0]:
+        means = [torch.stack([row[name] for row in rows]).mean(0) for _, rows in sorted(results.items())]
+        print(f"{name:20}" + "".join(f"{f'{a:.3f} -> {b:.3f} {b / a - 1:+5.0%}':>26}" for a, b in means))
+
+
+if __name__ == "__main__":
+    main()

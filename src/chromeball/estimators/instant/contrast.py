@@ -1,0 +1,28 @@
+"""A regressed map is an average of many, so it is too flat. These give it the contrast that the head expects."""
+
+import torch
+from torch import Tensor
+
+from chromeball.light.frame import directions, resize, spot
+from chromeball.light.measures import SUN_DEGREES, contrast_stops, received, stops_within
+
+
+def add_sun(radiance: Tensor, unseen: Tensor, towards: Tensor, colour: Tensor, contrast: float) -> Tensor:
+    """In the nearest texel where the photo does not rule one out."""
+    rays = directions(len(radiance)).view(-1, 3)
+    towards = rays[(rays @ towards + 2 * (unseen.flatten() > 0.9)).argmax()]
+    sun = spot(towards, SUN_DEGREES / 2, len(radiance))[..., None] * colour
+    soft, hard = received(torch.stack([resize(radiance, 16), resize(sun, 16)]), 16)
+    strengths = soft.max() * torch.logspace(-2, 5, 113, base=2)
+    miss = (stops_within(soft + strengths[:, None] * hard) - contrast).abs()
+    return radiance + strengths[miss.argmin()] * sun
+
+
+def deepen_shade(radiance: Tensor, towards: Tensor, contrast: float) -> Tensor:
+    """Darkens the half that faces away from the key light, which invents no lamp."""
+
+    def shaded(maps: Tensor, depths: Tensor) -> Tensor:
+        return maps * (depths[..., None, None] * (directions(len(maps)) @ towards).clamp(max=0)).exp()[..., None]
+
+    depths = torch.linspace(0, 1.5, 31)
+    return shaded(radiance, depths[(contrast_stops(shaded(resize(radiance, 16), depths)) - contrast).abs().argmin()])
