@@ -19,6 +19,8 @@ from chromeball.probe import Probe
 
 _HEIGHT = 256
 _PAPER = (32, 32, 32)
+_GREY = 0.4
+"""Darkens the near-white diffuse sphere, which a sun would clip."""
 _GAP, _CAPTION = 6, 16
 
 
@@ -68,7 +70,7 @@ def _balls(probe: Probe) -> list[tuple[str, Image.Image]]:
     spheres, outline = _spheres(), to_image(to_bytes(disc(3 * _HEIGHT).float())).reduce(3)
     renders, balls = spheres(resize(probe.tensor, min(_HEIGHT, len(probe.radiance)))), []
     for name in ("mirror", "matte", "diffuse"):
-        square = renders[name].view(spheres.sizes[name], -1, 3)
+        square = renders[name].view(spheres.sizes[name], -1, 3) * (_GREY if name == "diffuse" else 1)
         ball = _displayed(square).resize(outline.size, Image.Resampling.BICUBIC)
         balls.append((name, Image.composite(ball, Image.new("RGB", ball.size, _PAPER), outline)))
     return balls

@@ -56,7 +56,7 @@ def brightest_source(radiance: Tensor, radius_degrees: float = 1.5) -> Source:
     step = math.pi / height
     rays = direction((torch.arange(width) + 0.5) * step - math.pi, math.pi / 2 - (rows[:, None] + 0.5) * step)
     light = radiance[rows] * solid_angles(height)[rows, :, None]
-    towards, limit = rays[row - rows[0], column], math.cos(max(math.radians(radius_degrees), 0.75 * step))
+    towards, limit = rays[row - rows[0], column], math.cos(max(math.radians(radius_degrees), 1.25 * step))
     for _ in range(2):  # move to the centre of what is inside
         inside = light * (rays @ towards >= limit)[..., None]
         towards = F.normalize(((luminance(inside)[..., None]) * rays).sum((0, 1)) + 1e-20 * towards, dim=0, eps=1e-30)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from chromeball.errors import require
 from chromeball.estimators.finish import Harden, Sighting, unchanged
@@ -72,4 +72,4 @@ def load_head(path: Path) -> Head:
 
 def save_head(head: Head, path: Path) -> None:
     with replacing(path) as partial_path:
-        save_file({name: values.cpu() for name, values in head.state_dict().items()}, partial_path, _FORMAT)
+        partial_path.write_bytes(save({name: values.cpu() for name, values in head.state_dict().items()}, _FORMAT))

@@ -1,0 +1,106 @@
+import hashlib
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+
+from chromeball import Probe
+from chromeball.estimators.painted import setup
+
+
+@pytest.fixture
+def flags(quick):
+    return [part for name, value in quick.items() for part in (f"--{name.replace('_', '-')}", value)]
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def test_help_and_import_load_no_heavy_library():
+    script = """
+import sys, chromeball.cli
+for command in ([], *([name] for name in chromeball.cli.app if name[0] != "-")):
+    chromeball.cli.app([*command, "--help"])
+assert not {"torch", "numpy", "PIL", "diffusers", "transformers"} & set(sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "--no-finish" in result.stdout
+
+
+def test_a_photo_gives_a_probe_that_says_how_it_was_made(run, photo):
+    status, output, messages = run("estimate", photo, "--device", "cpu", "--fov", 55, "--preview")
+    assert (status, output) == (0, f"{photo.with_suffix('.exr')}\n")
+    assert messages.startswith("instant on cpu: ")
+    probe = Probe.load(photo.with_suffix(".exr"))
+    assert (probe.record.source, probe.record.method, probe.camera.fov_degrees) == ("room.png", "instant", 55)
+    assert probe.record.sha256 == hashlib.sha256(photo.read_bytes()).hexdigest()
+    assert run("estimate", photo.parent, "--method", "instant", "--preview")[:2] == (0, output)
+    assert names(photo.parent) == ["room.exr", "room.png", "room_preview.png"]
+
+
+def test_a_bad_photo_gets_one_line_and_the_rest_go_on(run, photo):
+    (photo.parent / "bad.jpg").write_bytes(b"")
+    status, output, messages = run("estimate", photo.parent, "--method", "instant")
+    assert (status, output.count("\n")) == (1, 1)
+    assert f"error: {photo.parent / 'bad.jpg'}: the file is empty\n" in messages
+    assert names(photo.parent) == ["bad.jpg", "room.exr", "room.png"]
+
+
+def test_a_quick_run_never_destroys_a_slow_one(run, photo, flags):
+    status, _, messages = run("estimate", photo, "--method", "turbo", *flags)
+    assert (status, "expect about" in messages) == (0, True)
+    slow = photo.with_suffix(".exr").read_bytes()
+    status, _, messages = run("estimate", photo, "--method", "instant")
+    assert (status, "by turbo" in messages, photo.with_suffix(".exr").read_bytes()) == (1, True, slow)
+    assert run("estimate", photo, "--method", "instant", "--force")[0] == 0
+    assert Probe.load(photo.with_suffix(".exr")).record.method == "instant"
+
+
+@pytest.mark.parametrize("own", ["room.exr", "room_preview.png", "room_ev-5.png"])
+def test_a_users_file_in_the_way_stops_the_run_before_it_starts(run, photo, own):
+    (photo.parent / own).write_bytes(b"mine")
+    status, _, messages = run("estimate", photo, "--method", "turbo", "--models", "/absent", "--preview", "--keep-balls", photo.parent)
+    assert (status, f"{own}: already exists" in messages) == (1, True)
+    assert (photo.parent / own).read_bytes() == b"mine"
+
+
+def test_kept_balls_unwrap_to_the_same_probe(run, photo, flags, tmp_path):
+    exposures = ("--ev", 0, -1.25, -10)
+    assert run("estimate", photo, "--method", "turbo", *flags, *exposures, "--keep-balls", tmp_path / "balls")[0] == 0
+    assert names(tmp_path / "balls") == ["room_ev-1.25.png", "room_ev-10.png", "room_ev0.png"]
+    assert run("unwrap", tmp_path / "balls", "--photo", photo, "--width", 128)[0] == 0
+    assert Probe.load(tmp_path / "balls/room.exr").radiance == pytest.approx(Probe.load(tmp_path / "room.exr").radiance, rel=1e-3)
+
+
+def test_positions_and_medians_have_names_of_their_own(run, photo, flags, tmp_path):
+    painting = ("--method", "iterative", "--balls-per-round", 1, "--rounds", 1, "--ev", 0, "--keep-balls", tmp_path / "balls")
+    assert run("estimate", photo, *flags, *painting, "--position", "0.3,0.5", "0.7,0.5")[0] == 0
+    assert names(tmp_path) == ["balls", "room.png", "room_at0.3,0.5.exr", "room_at0.7,0.5.exr"]
+    assert names(tmp_path / "balls")[:2] == ["room_at0.3,0.5_ev0.png", "room_at0.3,0.5_ev0_median1.png"]
+    assert Image.open(tmp_path / "balls/room_at0.3,0.5_ev0.png").size == (32, 32)
+
+
+@pytest.mark.parametrize("wrong", [("--steps", 0), ("--fov", 0), ("--position", "left"), ("--device", "tpu"), ("--ev", "nan")])
+def test_an_impossible_option_gets_one_line(run, photo, wrong):
+    status, output, messages = run("estimate", photo, *wrong)
+    assert (status, output, messages.count("\n")) == (1, "", 1)
+
+
+def test_verify_reports_digests_layers_and_what_fast_costs(run, photo, flags, tiny_hub, monkeypatch):
+    status, report, _ = run("verify", photo, *flags, "--refreshes", 2)
+    assert (status, report.count("DIFFERS")) == (1, 8)
+    assert "turbo LoRA: all 88 layers matched" in report
+    assert str(tiny_hub) not in report
+    by_fast, by_seed = map(float, next(line for line in report.splitlines() if "si_rmse/mirror" in line).split()[1:])
+    assert 0 < by_fast < by_seed
+
+    for name in ("SDXL", "CONTROLNET", "SDXL_VAE", "DEPTH", "TURBO_LORA", "EXPOSURE_LORA"):
+        row = getattr(setup, name)
+        digests = {file: known and hashlib.sha256((tiny_hub / row.repo / file).read_bytes()).hexdigest() for file, known in row.files.items()}
+        monkeypatch.setattr(setup, name, replace(row, files=digests))
+    status, report, _ = run("verify", photo, *flags)
+    assert (status, report.count("\nok ")) == (0, 8)
