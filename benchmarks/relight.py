@@ -42,9 +42,7 @@ class Plain:
         unet.register_forward_pre_hook(self._widen)
         self.vae = torch.nn.Module.to(load_model(AutoencoderKL, base / "vae"), device, vae_precision(device))
         encoder = load_model(CLIPTextModel, base / "text_encoder").to(device, self.dtype)
-        tokenizer = load_tokenizer(base / "tokenizer")
-        tokenizer.model_max_length = 77
-        parts = (self.vae, encoder, tokenizer, unet, solver(), None, None)
+        parts = (self.vae, encoder, load_tokenizer(base / "tokenizer"), unet, solver(), None, None)
         self.first, self.second = (
             kind(*parts, requires_safety_checker=False)
             for kind in (StableDiffusionPipeline, StableDiffusionImg2ImgPipeline)

@@ -36,6 +36,7 @@ def write_base(folder: Path, tiny: bool, variant: str | None = None, **unet: Any
         _randomise(torch.nn.Module.to(model, torch.float16))
         model.save_pretrained(folder / name, variant=variant)
     _write_tokenizer(folder / "tokenizer", "<|endoftext|>")
+    (folder / "tokenizer/tokenizer_config.json").write_text('{"model_max_length": 77}')
     return parts["unet"]
 
 

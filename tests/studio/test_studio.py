@@ -8,17 +8,24 @@ import urllib.error
 import urllib.request
 import zipfile
 from pathlib import Path
+from unittest.mock import patch
 from urllib.parse import urlparse
 
 import numpy as np
 import psutil
 import pytest
+import torch
 import trimesh
 from PIL import Image
 from playwright.sync_api import expect
 
 import chromeball
+from benchmarks.relight_checkpoints import write_ic_light
+from chromeball.files.hdr import write_hdr
+from chromeball.light.frame import spot
+from chromeball.relighting.settings import Sampling
 from tests.programs import chromium_page
+from tests.relighting.standins import sphere, with_alpha
 
 
 def fetch(address, **headers):
@@ -117,4 +124,55 @@ def test_from_a_dropped_photo_to_downloads(tmp_path, run):
 
         page.get_by_label("number input for Camera pitch").fill("60")
         expect(page.get_by_text("above the horizon").first).to_be_visible()
+    assert not outside
+
+
+def test_relighting_by_prompt_and_by_shading(tmp_path):
+    normals = sphere(256)
+    Image.fromarray(with_alpha(200, normals.any(-1) * 255)).save(tmp_path / "ball.png")
+    write_hdr(tmp_path / "normals.exr", normals, ".exr")
+    sun = spot(torch.tensor([1.0, 0.3, 0.3]), 10, 32)[..., None] * torch.tensor([4, 3, 2])
+    chromeball.Probe(sun.numpy() + 0.05).save(tmp_path / "sun.exr")
+    models = write_ic_light(tmp_path / "models", tiny=True)
+    expect.set_options(timeout=90_000)
+    with (
+        patch.object(Sampling, "sizes", return_value=((64, 64), (64, 64))),
+        chromium_page() as (page, outside),
+        chromeball.open_studio(method="instant", models=models) as address,
+    ):
+
+        def drop(name, file):
+            page.locator(f"#{name} input[type=file]").set_input_files(tmp_path / file)
+            expect(page.locator(f"#{name} a[download]")).to_be_attached()
+
+        def choose(label, option):
+            page.get_by_label(label).click()
+            page.get_by_role("option", name=option, exact=True).click()
+
+        def relight(earlier=""):
+            page.locator("#relight").click()
+            link = page.locator("#relit-file a[download='ball_relit.png']")
+            expect(link).not_to_have_attribute("href", earlier)
+            return link.get_attribute("href"), np.array(Image.open(io.BytesIO(fetch(link.get_attribute("href"))[1])))
+
+        page.goto(address)
+        page.get_by_role("tab", name="Relight").click()
+        page.locator("#relight").click()
+        expect(page.get_by_text("drop a subject first")).to_be_visible()
+        drop("subject", "ball.png")
+        expect(page.locator("#relit img")).to_be_visible()
+        page.get_by_label("Prompt").fill("a ball")
+        choose("Light from", "left")
+        link, drawn = relight()
+        assert np.array_equal(
+            drawn, chromeball.relight(tmp_path / "ball.png", "a ball", light="left", models=models).pixels
+        )
+
+        choose("Method", "physical")
+        for name, file in {"normals": "normals.exr", "albedo": "ball.png", "panorama": "sun.exr"}.items():
+            drop(name, file)
+        page.get_by_label("Cut out").check()
+        _, shaded = relight(link)
+        page.screenshot(path=tmp_path / "relight.png", animations="disabled")
+        assert shaded[0, 0, 3] == 0 and shaded[128, 220, 0] > 200 > 80 > shaded[128, 30, 0]
     assert not outside

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from chromeball.cli.options import Options, Output, keywords
-from chromeball.errors import ChromeballError
+from chromeball.errors import ChromeballError, require
 from chromeball.estimators.settings import CENTRE, check_fov, check_position
 from chromeball.progress import log
 
@@ -48,8 +48,10 @@ def estimate(
     from chromeball.estimators.saving import Saver
 
     jobs, estimator = plan_jobs(photos, output), Estimator(**keywords(options))
-    if keep_balls and estimator.settings.method == "instant":
-        log.warning("instant paints no ball, so it ignores --keep-balls")
+    one_surface = estimator.settings.normals or estimator.settings.albedo
+    require(len(jobs) == 1 or not one_surface, f"--normals and --albedo belong to one photo, not to {len(jobs)}")
+    if keep_balls and not estimator.settings.paints:
+        log.warning("%s paints no ball, so it ignores --keep-balls", estimator.settings.method)
     refused = 0
     for path in Saver(estimator, positions, fov, preview, keep_balls, force).run(jobs):
         if path:

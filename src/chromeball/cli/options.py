@@ -18,6 +18,8 @@ class Options(Settings):
     finish: Annotated[bool, Parameter(negative="--no-finish")] = Settings.finish
     compile: Annotated[bool | None, Parameter(negative="--no-compile")] = Settings.compile
     ev: Annotated[tuple[float, ...], Exposures] = tuple(Settings.ev)
+    normals: Path | None = None
+    albedo: Path | None = None
 
 
 @Parameter(name="*", group="Models")

@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 
 from chromeball.estimators.finish import Sighting, finish
-from chromeball.estimators.settings import CENTRE, INSTANT_OPTIONS, Method, Settings, check_fov, check_position
+from chromeball.estimators.settings import CENTRE, Method, Settings, check_fov, check_position
+from chromeball.estimators.shading import Shading
 from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.models.devices import GB, choose_device, describe, free_memory
 from chromeball.probe import Probe, Record
@@ -69,7 +70,9 @@ class Estimator:
     def read(self, source: PhotoSource, positions: Sequence[Position] = (CENTRE,), fov: float | None = None) -> Photo:
         """The first half of a call: decodes the photo and checks the request. It loads no model."""
         check_fov(fov)
-        photo = read_photo(source, self.engine.longest)
+        photo = (
+            self.engine.read(source) if isinstance(self.engine, Shading) else read_photo(source, self.engine.longest)
+        )
         for position in positions:
             self.engine.check(photo, check_position(position))
         return photo if fov is None else replace(photo, fov_degrees=float(fov))
@@ -78,9 +81,9 @@ class Estimator:
         """The second half. `job` is how many photos there are in all, which decides whether compiling pays."""
         self.engine.prepare(job)
         sighting = self.engine.sight(photo, position)
-        radiance = finish(sighting, photo if self.settings.finish else None)
         settings = self.settings.recorded()
-        if self.settings.method != "instant":
+        radiance = finish(sighting, photo if settings.get("finish") else None)
+        if self.settings.paints:
             settings["position"] = list(position)
         if photo.aspect != photo.visible_aspect:
             settings["crop_fov_degrees"] = sighting.camera.fov_degrees
@@ -114,12 +117,14 @@ def choose_method(device: torch.device) -> tuple[Method, str]:
 
 
 def _engine(settings: Settings, device: torch.device) -> Engine:
-    if settings.method != "instant":
+    if settings.paints:
         from chromeball.estimators.painted.painting import Painting
 
         return Painting(settings, device)
+    if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in settings.used()]:
+        log.warning("%s paints no ball, so it ignores %s", settings.method, ", ".join(unused))
+    if settings.method == "shading":
+        return Shading(settings, device)
     from chromeball.estimators.instant.guessing import Guessing
 
-    if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in INSTANT_OPTIONS]:
-        log.warning("instant paints no ball, so it ignores %s", ", ".join(unused))
     return Guessing(settings, device)

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from chromeball.errors import require
 
-Method = Literal["auto", "instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred"]
+Method = Literal["auto", "instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred", "shading"]
 CENTRE = (0.5, 0.5)
 """The ball's default position, in shares of the photo's width and height."""
 
@@ -18,7 +18,7 @@ class Settings:
     method: Method = "auto"
     """`auto` takes `turbo` on a CUDA GPU with 7 GB free, and `instant` otherwise."""
     seed: int = 0
-    """For the painting methods; `instant` draws nothing."""
+    """For the painting methods and Marigold; `instant` draws nothing."""
     width: int = 512
     """Of the map, in texels; its height is half that."""
     finish: bool = True
@@ -29,6 +29,10 @@ class Settings:
     """A folder whose OWNER/NAME subfolders take the hub's place."""
     head: Path | None = None
     """For `instant`: a head from `chromeball train instant`, in place of the shipped one."""
+    normals: Any = None
+    """For `shading`: the photo's normal pass, in the camera's space. By default, Marigold's."""
+    albedo: Any = None
+    """For `shading`: the photo's albedo pass. By default, Marigold's."""
     fast: bool = False
     """Denoise only the ball's window. An approximation: `chromeball verify` measures its cost."""
     ev: Sequence[float] = (0.0, -2.5, -5.0)
@@ -81,6 +85,10 @@ class Settings:
         require(
             self.method in get_args(Method), f"unknown method {self.method!r}; use one of {', '.join(get_args(Method))}"
         )
+        require(
+            self.method == "shading" or (self.normals is None and self.albedo is None),
+            "--normals and --albedo need --method shading",
+        )
         check_exposures(self.ev)
         check_width(self.width)
         check_ranges(self, _RANGES)
@@ -103,23 +111,32 @@ class Settings:
     def diameter(self) -> int:
         return self.canvas // 4 if self.ball_size is None else self.ball_size
 
+    @property
+    def paints(self) -> bool:
+        return self.method not in _UNPAINTED
+
     def changed(self) -> list[str]:
         """The names of those that are not at their defaults."""
-        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        values = [(field.name, field.default, getattr(self, field.name)) for field in fields(self)]
+        return [name for name, default, value in values if (value is not None if default is None else value != default)]
+
+    def used(self) -> set[str]:
+        """The names of those that the method reads."""
+        return _UNPAINTED.get(self.method) or {field.name for field in fields(self)} - {"head", *_PASSES}
 
     def recorded(self) -> dict[str, Any]:
         """Those that shape the map, as JSON values. A file or folder is named without its path."""
-        unused = {"method", "seed", "device", "models", "compile", "head"}
+        unused = {"method", "seed", "device", "models", "compile"}
         unused |= set() if self.fast else {"refreshes", "separate_contexts"}
         unused |= set() if self.method == "iterative" else {"rounds", "balls_per_round"}
-        names = (
-            INSTANT_OPTIONS - unused | {"head"} if self.method == "instant" else {f.name for f in fields(self)} - unused
-        )
-        values = {name: getattr(self, name) for name in sorted(names)}
+        values = {name: getattr(self, name) for name in sorted(self.used() - unused)}
+        for name in values.keys() & _PASSES:
+            if values[name] is not None:
+                values[name] = Path(values[name]).name if isinstance(values[name], str | Path) else "given"
         for name in values.keys() & {"head", *_SOURCES}:
             if values[name] is not None and Path(values[name]).exists():
                 values[name] = Path(values[name]).resolve().name
-        return values if self.method == "instant" else values | {"ev": list(self.ev), "ball_size": self.diameter}
+        return values | {"ev": list(self.ev), "ball_size": self.diameter} if self.paints else values
 
     def _convert(self) -> None:
         """The API takes strings for paths and the reverse, and one number for a list of them."""
@@ -132,7 +149,9 @@ class Settings:
             object.__setattr__(self, name, value)
 
 
-INSTANT_OPTIONS = {"method", "seed", "width", "finish", "device", "models", "head"}
+_PASSES = ("normals", "albedo")
+_COMMON = ("method", "seed", "width", "device", "models")
+_UNPAINTED = {"instant": {*_COMMON, "finish", "head"}, "shading": {*_COMMON, *_PASSES}}
 _SOURCES = ("base", "controlnet", "turbo_lora", "exposure_lora")
 _RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**62),

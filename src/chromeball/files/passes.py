@@ -93,7 +93,7 @@ def _floats(source: PhotoSource, pattern: str, spellings: tuple[str, ...]) -> Te
     file = oiio.ImageBuf(str(path), layer.part, 0)
     picked = oiio.ImageBufAlgo.channels(file, channels)
     values = picked.get_pixels(oiio.FLOAT, picked.roi_full)
-    require(not (file.has_error or picked.has_error), f"{path}: the file is truncated or damaged")
+    require(not file.geterror() + picked.geterror(), f"{path}: the file is truncated or damaged")
     return torch.from_numpy(values)
 
 

@@ -19,7 +19,7 @@ from chromeball.light.fields import average, enlarged, reduced
 from chromeball.relighting.conditions import stretch
 
 _SIDE = 320
-_BRIGHTNESS, _COLOUR = 0.006, 0.04
+_BRIGHTNESS, _COLOUR = 0.005, 0.025
 """The deviations of their means, as shares of the longer side."""
 _BLACK = 0.004
 """Keeps ratios finite. It is also the sheen that brighter light gives to black."""

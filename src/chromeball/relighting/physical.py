@@ -3,9 +3,12 @@
 Seen from far away, a material's response is the same all round the view's axis. So with that axis as a map's pole,
 shading every normal is a convolution along the map's rows, which the FFT does at once. Pixels then look their
 normals up in the resulting tables.
+
+A dielectric's diffuse light is what passes its coat on the way in and out (Kelemen and Szirmay-Kalos, 2001).
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import torch
@@ -20,19 +23,17 @@ from chromeball.relighting.settings import Material
 _TO_POLE = torch.tensor([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])
 """Row vectors times this have the viewer along +Y."""
 _POLE = torch.tensor([0.0, 1, 0])
+_HEIGHT = 128
 
 
 class Shader:
     def __init__(self, radiance: Tensor, material: Material) -> None:
-        self.material, height = material, 128 if material.roughness >= 0.3 else 256
-        source = resize(radiance, 2 * height)
-        turned = resize(lookup(source, directions(4 * height) @ _TO_POLE.T), height)
-        spectrum = torch.fft.rfft(F.pad(turned, (0, 1), value=1), dim=1).transpose(0, 1)  # a white sky comes along
-        diffuse, *lobes = (
-            torch.fft.irfft((kernel @ spectrum).transpose(0, 1), dim=1).clamp(min=0)
-            for kernel in _kernels(material.roughness, height)
-        )
-        self.diffuse, self.lobes = diffuse[..., :3], torch.cat(lobes, -1)
+        self.material, height = material, _HEIGHT if material.roughness >= 0.3 else 2 * _HEIGHT
+        turned = resize(lookup(resize(radiance, 2 * height), directions(4 * height) @ _TO_POLE.T), height)
+        body, facets, reflectances = _kernels(material.roughness, material.specular, height)
+        self.diffuse = _convolved(body, resize(turned, _HEIGHT))
+        with_white = F.pad(turned, (0, 1), value=1)  # under a white sky, a lobe's light is its reflectance
+        self.lobes = _convolved(facets, (with_white[:, :, None] * reflectances[:, None, :, None]).flatten(2))
 
     def __call__(self, normals: Tensor, albedo: Tensor, views: Tensor | None = None) -> Tensor:
         """Radiance, `(..., 3)`, for unit normals and directions to the eye; without those, the eye is along +Z."""
@@ -41,8 +42,7 @@ class Shader:
         if not (self.material.specular or self.material.metallic):
             return body
         coat, tinted, rim = self._reflections(normals, None if views is None else views @ _TO_POLE).unbind(-2)
-        coat = coat * (2 * self.material.specular)
-        dielectric = body * (1 - coat[..., 3:]).clamp(min=0) + coat[..., :3]
+        dielectric = body * (1 - coat[..., 3:].clamp(max=1)) + coat[..., :3]
         return torch.lerp(dielectric, albedo * tinted[..., :3] + rim[..., :3], self.material.metallic)
 
     def _reflections(self, normals: Tensor, views: Tensor | None) -> Tensor:
@@ -53,31 +53,38 @@ class Shader:
         if views is None:
             return lookup(self.lobes, normals).unflatten(-1, (3, 4))
         lobes = lookup(self.lobes, reflect(views, normals) + _POLE).unflatten(-1, (3, 4))
-        rows = ((normals * views).sum(-1).clamp(0, 1).acos() * (len(self.lobes) / math.pi)).long()
+        rows = _row((normals * views).sum(-1), len(self.lobes))
         return lobes * (self.lobes[:, 0, 3::4][rows] / lobes[..., 3].clamp(min=1e-12))[..., None]
 
 
 @lru_cache(2)
-def _kernels(roughness: float, height: int) -> list[Tensor]:
-    """The spectra, `(frequencies, normals, lights)`, of Lambert's lobe, a dielectric's, and a metal's two."""
+def _kernels(roughness: float, specular: float, height: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The spectra of the diffuse lobe and of GGX, and for each row of lights three Fresnel terms.
 
-    def lambert(cosines: Cosines) -> Tensor:
-        return torch.tensor(1 / math.pi)
+    Those are a dielectric's, and the parts of a metal's that its albedo does and does not tint.
+    """
+    view_half = (0.5 + 0.5 * directions(height)[:, 0, 1]).sqrt()
+    coat, rim = (2 * specular * fresnel(view_half, 1.5)).clamp(max=1), grazing(view_half)
+    facets = _meridian(lambda cosines: ggx(cosines, roughness), height, height // 2)
+    facets /= facets.sum((1, 2), keepdim=True).clamp(min=1)  # a lobe thinner than a texel must not make light
+    entering = 1 - facets.sum(2) @ coat
+    body = _meridian(lambda cosines: entering[_row(cosines.normal_light, height)], _HEIGHT, _HEIGHT)
+    body /= body.sum((1, 2), keepdim=True)
+    body, facets = (torch.fft.rfft(each).permute(2, 0, 1).contiguous() for each in (body, facets))
+    return body, facets, torch.stack([coat, 1 - rim, rim], -1)
 
-    def coat(cosines: Cosines) -> Tensor:
-        return ggx(cosines, roughness) * fresnel(cosines.view_half, 1.5)
 
-    def tinted(cosines: Cosines) -> Tensor:
-        return ggx(cosines, roughness) * (1 - grazing(cosines.view_half))
+def _meridian(lobe: Callable[[Cosines], Tensor], height: int, rows: int) -> Tensor:
+    """The transport to the normals of a map's first column, `(rows, height, 2 * height)`."""
+    normals = directions(height)[:rows, 0].split(1)
+    return torch.cat([transport(normal, _POLE[None], height, lobe) for normal in normals]).view(rows, height, -1)
 
-    def rim(cosines: Cosines) -> Tensor:
-        return ggx(cosines, roughness) * grazing(cosines.view_half)
 
-    meridian, kernels = directions(height)[:, 0], []
-    for lobe in (lambert, coat, tinted, rim):
-        normals = meridian if lobe is lambert else meridian[: height // 2]
-        rows = transport(normals, _POLE.expand_as(normals), height, lobe).view(-1, height, 2 * height)
-        rows /= rows.sum((1, 2), keepdim=True).clamp(min=1)  # a lobe narrower than a texel must not make light
-        spectra = torch.fft.rfft(rows).permute(2, 0, 1)
-        kernels.append(spectra[:, torch.arange(height).clamp(max=len(rows) - 1)])  # what faces away is as the rim
-    return kernels
+def _convolved(kernel: Tensor, radiance: Tensor) -> Tensor:
+    """A map of what each normal reflects. Past the kernel's last row, that row repeats."""
+    spectrum = (kernel @ torch.fft.rfft(radiance, dim=1).transpose(0, 1)).transpose(0, 1)
+    return torch.fft.irfft(spectrum, dim=1).clamp(min=0)[torch.arange(len(radiance)).clamp(max=len(spectrum) - 1)]
+
+
+def _row(cosine: Tensor, height: int) -> Tensor:
+    return (cosine.clamp(0, 1).acos() * (height / math.pi)).long().clamp(max=height // 2 - 1)

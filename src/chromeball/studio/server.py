@@ -30,7 +30,8 @@ def open_studio(port: int | None = None, browser: bool = False, **settings: Any)
 
         from chromeball.studio.page import THEME, build_page
 
-        page = build_page(chromeball.Estimator(**settings), Path(folder))
+        relighter = chromeball.Relighter(settings.get("device"), settings.get("models"))
+        page = build_page(chromeball.Estimator(**settings), relighter, Path(folder))
         own_names_only = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
         try:
             _, address, _ = page.launch(

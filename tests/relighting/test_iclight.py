@@ -1,0 +1,197 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms
+
+import chromeball
+from benchmarks.relight import Plain
+from chromeball import ChromeballError, Probe
+from chromeball.batch.jobs import is_output
+from chromeball.files.hdr import write_hdr
+from chromeball.files.subjects import read_subject
+from chromeball.light.frame import spot
+from chromeball.models import table
+from chromeball.relighting.conditions import glow
+from chromeball.relighting.iclight import ICLight
+from chromeball.relighting.settings import LONGEST_SIDE, Sampling
+from tests.relighting.standins import QUICK
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+@pytest.fixture
+def copying(monkeypatch):
+    """A model that returns the subject as it is shown, and the backgrounds that it was given."""
+    backgrounds = []
+
+    def draw(self, subject, lights, prompt, sizes, sampling):
+        backgrounds.extend(np.array(light(sizes[0])) for light in lights if callable(light))
+        return torch.from_numpy(np.array(subject(sizes[1])))[None] / 255
+
+    monkeypatch.setattr(ICLight, "__call__", draw)
+    return backgrounds
+
+
+@pytest.mark.parametrize("light", [None, "bottom"])
+def test_it_agrees_with_diffusers_pipelines(hub, relighter, subject, light):
+    options = {"light": light, "size": "72x64", "steps": 3, "seed": 3}
+    plain = Plain(hub, torch.device("cpu"))(Image.fromarray(subject), "vase", **options)
+    assert np.abs(relighter(subject, "vase", raw=True, **options).pixels - plain.astype(int)).mean() < 0.05
+
+
+@needs_gpu
+def test_graphs_follow_new_prompts_sizes_and_batches(hub, subject):
+    replayed, eager = chromeball.Relighter("cuda", hub), chromeball.Relighter("cuda", hub)
+    eager.ic_light("fbc").network.graphs = False
+    options = {"steps": 3, "raw": True}
+    for prompt, size in [("a", "64x64"), ("b", "64x64"), ("long " * 40, "64x64"), ("a", "128x64"), ("c", "64x64")]:
+        first, second = (
+            each(subject, prompt, model="fbc", light="top", size=size, **options).pixels for each in (replayed, eager)
+        )
+        assert np.abs(first.astype(int) - second).mean() < 0.3
+    first, second = (each.normals(subject, size="64x64", **options).pixels for each in (replayed, eager))
+    assert np.abs(first.astype(int) - second).mean() < 1
+
+
+def test_every_word_of_a_prompt_counts_and_none_is_needed(relighter, subject):
+    prompts = ["", "a", "word " * 40 + "a", "word " * 40 + "b"]
+    pictures = [relighter(subject, each, raw=True, negative_prompt="", **QUICK).pixels for each in prompts]
+    assert len({picture.tobytes() for picture in pictures}) == len(prompts)
+    with pytest.raises(ChromeballError, match="shorten"):
+        relighter(subject, "word " * 2000, **QUICK)
+
+
+def test_the_result_is_full_size_and_ignores_what_is_transparent(relighter, subject):
+    other = subject.copy()
+    other[subject[..., 3] == 0, :3] = 255
+    for options in ({}, {"cutout": True}):
+        first, second = (relighter(each, model="fcon", **options, **QUICK).pixels for each in (subject, other))
+        assert first.shape == (101, 93, 3 + len(options)) and np.array_equal(first, second)
+    assert np.array_equal(first[..., 3], subject[..., 3])
+
+
+@given(st.floats(-4, 4))
+def test_the_first_pass_follows_the_aspect(stops):
+    (width, height), second = Sampling().sizes(2**stops)
+    assert max(second) <= LONGEST_SIDE and width % 64 == height % 64 == 0
+    assert abs(stops) > 2 or 0.88 < width / height / 2**stops < 1.14
+
+
+@pytest.mark.parametrize("depth", [np.uint8, np.uint16])
+def test_unchanged_light_changes_nothing_and_crops_nothing(relighter, subject, copying, depth):
+    pixels = subject.astype(depth) * depth(np.iinfo(depth).max // 255)
+    background = np.random.default_rng(0).integers(0, np.iinfo(depth).max, (101, 133, 3), depth)
+    result = relighter(pixels, background=background, size="64x128").pixels
+    assert result.dtype == depth
+    inside, outside = subject[..., 3] == 255, subject[..., 3] == 0
+    assert np.abs(result.astype(int) - pixels[..., :3])[inside].max() <= 1
+    assert np.array_equal(result[outside], background[:, 20:113][outside])
+
+
+def test_a_linear_render_keeps_its_range_and_its_alpha(relighter, subject, copying, tmp_path):
+    alpha = subject[..., 3:] / np.float32(255)
+    colour = subject[..., :3] / np.float32(255)
+    colour[50, 46] = 30
+    write_hdr(tmp_path / "render.exr", np.dstack([colour * alpha, alpha]), ".exr")
+    path = relighter(tmp_path / "render.exr", output=tmp_path, light="top", model="fbc", cutout=True).path
+    saved = read_subject(path)
+    assert path.name == "render_relit.exr" and np.array_equal(saved.alpha, alpha[..., 0])
+    assert np.allclose(saved.plate.pixels, colour * (alpha > 0), rtol=0.02, atol=1e-3)
+
+
+def test_a_turned_and_profiled_file_equals_a_clean_one(relighter, subject, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.fromarray(np.rot90(subject)).save(tmp_path / "phone.png", exif=exif, icc_profile=profile)
+    first, second = (relighter(each, light="left", model="fbc", **QUICK) for each in (subject, tmp_path / "phone.png"))
+    assert second.profile == profile and np.abs(first.pixels.astype(int) - second.pixels).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("towards", "bright", "dark"),
+    [((1, 0, 0), (32, 63), (32, 0)), ((-1, 0, 0.5), (32, 0), (32, 63)), ((0, 1, -0.5), (0, 32), (63, 32))],
+)
+def test_a_probe_becomes_a_background_with_its_side_and_colour(relighter, subject, copying, towards, bright, dark):
+    radiance = spot(torch.tensor(towards).float(), 10, 32)[..., None] * torch.tensor([1, 0.5, 0.1])
+    relighter(subject, probe=Probe(radiance.numpy()), **QUICK)
+    (shown,) = copying
+    red, green, blue = shown[bright]
+    assert red > 200 and red > green > blue and shown[dark].max() < 30
+    assert np.abs(np.array(glow(1000 * radiance, 1), int) - shown).max() <= 1
+
+
+def test_without_alpha_a_model_finds_the_subject(relighter, copying):
+    photo = np.full((60, 90, 3), (172, 0, 250), np.uint8)
+    photo[10:40, 20:50] = (192, 200, 0)
+    alpha = relighter(photo, cutout=True, model="fbc", light="top").pixels[..., 3]
+    assert np.array_equal(alpha > 127, photo[..., 0] == 192) and alpha[25, 35] == 255 and alpha[55, 80] == 0
+    given = relighter(photo, cutout=True, model="fbc", light="top", matte=Image.fromarray(photo[..., 1]))
+    assert np.array_equal(given.pixels[..., 3], photo[..., 1])
+
+
+def test_opaque_alpha_is_kept_with_a_hint(relighter, copying, caplog):
+    photo, options = np.full((30, 30, 4), 255, np.uint8), {"cutout": True, "model": "fbc", "light": "top"}
+    photo[:15, :, 0] = 0
+    assert relighter(photo, **options).pixels[..., 3].min() == 255 and "--matte auto" in caplog.text
+    assert relighter(photo, matte="auto", **options).pixels[:14, :, 3].max() == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"size": "100x100"}, "multiples of 8"),
+        ({"size": "4096x4096"}, "past 2048"),
+        ({"steps": 0}, "--steps"),
+        ({"guidance": float("nan")}, "--guidance"),
+        ({"light": "front"}, "--light is one of"),
+        ({"light": "left", "background": "any.png"}, "light once"),
+        ({"model": "fbc"}, "fbc needs"),
+        ({"model": "fc", "probe": "any.exr"}, "only fbc"),
+        ({"raw": True, "cutout": True}, "--raw"),
+        ({"normals": "any.exr"}, "--method physical"),
+        ({"method": "physical"}, "--probe"),
+        ({"background": "absent.png"}, "absent.png: no such file"),
+        ({"matte": np.ones((5, 4))}, "is 4x5, but the subject is 93x101"),
+        ({"matte": np.zeros((101, 93))}, "matte is empty"),
+        ({"matte": np.full((101, 93), np.nan)}, "NaN"),
+        ({"cutout": True, "output": "cut.jpg"}, "JPEG has no alpha"),
+    ],
+)
+def test_bad_requests_are_refused_before_any_model_loads(subject, tmp_path, options, message):
+    with pytest.raises(ChromeballError, match=message):
+        chromeball.relight(subject, models=tmp_path / "absent", **options)
+
+
+def test_an_empty_matte_is_refused(relighter, subject):
+    for nothing in (subject * np.uint8([1, 1, 1, 0]), np.zeros((20, 20, 3), np.uint8)):
+        with pytest.raises(ChromeballError, match="matte is empty"):
+            relighter(nothing)
+
+
+def test_wrong_offsets_are_named(hub, subject, tmp_path):
+    folder = shutil.copytree(hub / table.IC_LIGHT["fc"].repo, tmp_path / table.IC_LIGHT["fc"].repo)
+    options = {"models": tmp_path, "base": hub / table.SD15.repo, **QUICK}
+    path = (folder / "iclight_sd15_fbc.safetensors").replace(folder / "iclight_sd15_fc.safetensors")
+    with pytest.raises(ChromeballError, match=r"fc\.safetensors: does not fit"):
+        chromeball.relight(subject, **options)
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(ChromeballError, match="damaged"):
+        chromeball.relight(subject, **options)
+
+
+def test_the_commands_replace_only_their_own_results(hub, subject, tmp_path, run):
+    Image.fromarray(subject).save(tmp_path / "vase.png")
+    options = [tmp_path / "vase.png", "--models", hub, "--size", "64x64", "--steps", 1, "--highres-scale", 1]
+    for command, name in (("relight", "vase_relit.png"), ("normals", "vase_normals.png")):
+        assert run(command, *options)[:2] == (0, f"{tmp_path / name}\n")
+        assert is_output(tmp_path / name) and Image.open(tmp_path / name).size == (93, 101)
+    assert run("relight", *options, "--light", "top")[0] == 0
+    for taken in ("vase.png", "vase_normals.png"):
+        before = (tmp_path / taken).read_bytes()
+        status, _, messages = run("relight", *options, "-o", tmp_path / taken)
+        assert status == 1 and "--force" in messages and (tmp_path / taken).read_bytes() == before
