@@ -5,11 +5,13 @@
 
 Each picture has a new subject, prompt and seed, with light from the left (fc). `raw` ends where the peer does, and
 `default` goes on to the full-size result. `--compile` adds both again with compiled blocks, which takes minutes.
+On a CPU the times are processor time, which other work on the machine disturbs less.
 """
 
 import argparse
 import json
 import statistics
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -110,15 +112,16 @@ def main() -> None:
     parser.add_argument("--pictures", type=int, default=3)
     parser.add_argument("--compile", action="store_true")
     arguments, device = parser.parse_args(), choose_device(None)
+    clock = time.process_time if device.type == "cpu" else partial(synchronised, device)
     every = contenders(arguments.models, device, arguments.compile)
     seconds: dict[str, list[float]] = {name: [] for name in every}
     rows: dict[str, dict[str, float]] = {name: {} for name in every}
     for seed in range(arguments.pictures + 1):
         picture, options = subject(seed), {"size": arguments.size, "steps": arguments.steps, "seed": seed}
         for index, (name, relight) in enumerate(every.items()):
-            start = synchronised(device)
+            start = clock()
             result = relight(picture, f"figure {seed}" + " " * index, light="left", **options)  # no prompt is cached
-            seconds[name].append(synchronised(device) - start)
+            seconds[name].append(clock() - start)
             if name == "plain":
                 plain = result.astype(int)
             elif name.startswith("raw"):

@@ -195,3 +195,13 @@ def test_the_commands_replace_only_their_own_results(hub, subject, tmp_path, run
         before = (tmp_path / taken).read_bytes()
         status, _, messages = run("relight", *options, "-o", tmp_path / taken)
         assert status == 1 and "--force" in messages and (tmp_path / taken).read_bytes() == before
+
+
+def test_a_background_with_the_subjects_profile_keeps_its_levels(relighter, subject, copying):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
+    levels, outside = np.full((101, 93, 3), (200, 20, 90), np.uint8), subject[..., 3] == 0
+    front, behind = Image.fromarray(subject), Image.fromarray(levels)
+    front.info["icc_profile"] = behind.info["icc_profile"] = swapped
+    assert np.array_equal(relighter(front, background=behind).pixels[outside], levels[outside])
+    assert np.abs(relighter(subject, background=behind).pixels[0, 0] - np.array([20, 200, 90])).max() <= 2

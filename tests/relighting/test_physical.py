@@ -75,6 +75,20 @@ def test_passes_give_one_result_however_they_are_saved(tmp_path):
         assert np.abs(saved.pixels - clean).max() < 0.03
 
 
+def test_passes_are_found_among_the_layers_and_parts_of_one_file(tmp_path):
+    parts = {"View.Combined": (BALL / 255, "RGBA"), "View.DiffCol": (ALBEDO, "RGB"), "View.Normal": (NORMALS, "XYZ")}
+    specs, path = [oiio.ImageSpec(32, 32, len(letters), "float") for _, letters in parts.values()], tmp_path / "all.exr"
+    for spec, (name, (_, letters)) in zip(specs, parts.items(), strict=True):
+        spec.channelnames = [f"{name}.{letter}" for letter in letters]
+    file = oiio.ImageOutput.create("exr")
+    file.open(str(path), tuple(specs))
+    for index, (values, _) in enumerate(parts.values()):
+        assert not index or file.open(str(path), specs[index], "AppendSubimage")
+        file.write_image(np.ascontiguousarray(values, np.float32))
+    file.close()
+    assert np.allclose(shade(subject=path, normals=path, albedo=path).pixels, shade().pixels, atol=1e-6)
+
+
 def test_bad_passes_are_named(tmp_path):
     hidden, shown = NORMALS.copy(), NORMALS.copy()
     hidden[0, 0] = shown[16, 16] = np.nan
@@ -87,6 +101,7 @@ def test_bad_passes_are_named(tmp_path):
         ({"normals": sphere(30)}, "is 30x30, but the subject is 32x32"),
         ({"normals": NORMALS[..., [0, 2, 1]]}, "camera's space"),
         ({"normals": 0 * NORMALS}, "no normals"),
+        ({"normals": 0.7 * ALBEDO}, "no normals"),
         ({"normals": tmp_path / "cut.exr"}, "cut.exr: .* damaged"),
     ]
     for options, message in faults:

@@ -106,7 +106,7 @@ def _layers(path: Path) -> Iterator[_Layer]:
         layers: dict[str, dict[str, int]] = {}
         for index, channel in enumerate(spec.channelnames):
             name, _, letter = channel.rpartition(".")
-            layers.setdefault(name or spec.getattribute("name") or "", {})[letter.upper()] = index
+            layers.setdefault(name or (spec.get_string_attribute("name") if part else ""), {})[letter.upper()] = index
         yield from (_Layer(name, part, channels) for name, channels in layers.items())
         part += 1
     file.close()

@@ -1,5 +1,6 @@
 """A subject's normals and albedo: from the user's passes where there are any, and else from Marigold."""
 
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -30,12 +31,12 @@ def read_passes(subject: Subject, normals: PhotoSource | None, albedo: PhotoSour
     if normals is not None:
         vectors = _on_subject(read_normals(normals), subject, name := label(normals, "the normals"))
         length = vectors.norm(dim=-1)
-        require(length.any(), f"{name}: holds no normals where the subject is")
+        require(0.9 < length[length > 0].median() < 1.1, f"{name}: holds no normals of length 1 where the subject is")
         require(
             (vectors[..., 2] < -0.5).sum() <= 0.1 * length.count_nonzero(),
             f"{name}: many normals face away; they must be in the camera's space, with +Z towards the viewer",
         )
-        subject = subject.within((length > 0) * (1.0 if subject.found is None else subject.found), name)
+        subject = replace(subject, found=subject.matte * (length > 0))
     if albedo is not None:
         colours = _on_subject(read_albedo(albedo), subject, label(albedo, "the albedo")).clamp_(min=0)
         if length is not None:  # at a render's edges, every pass is multiplied by the pixel's coverage

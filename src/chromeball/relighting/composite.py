@@ -25,15 +25,22 @@ def blank(subject: Subject, cutout: bool, linear: bool) -> Plate:
 
 
 def fill(result: Plate, matte: Tensor, lit: Rows, behind: Rows | None) -> None:
-    """`lit` has the result's own primaries, and `behind` those of Rec. 709. A cutout has nothing behind it."""
+    """The light has the result's own primaries. A cutout has nothing behind it."""
     for rows in strips(result.size):
         pixels, share = result.pixels[rows], matte[rows, :, None]
         if behind is None:
             pixels[..., :3] = result.encode(lit(rows) * (share > 0))
             pixels[..., 3:] = (share if result.is_linear else (share * np.iinfo(pixels.dtype).max).round()).numpy()
         else:
-            light = result.from_rec709(behind(rows))
+            light = behind(rows)
             pixels[:] = result.encode(torch.lerp(light, lit(rows), share) if share.any() else light)
+
+
+def backdrop(result: Plate, background: Plate) -> Rows:
+    """A background of the result's size. If they share a profile, its levels come through unchanged."""
+    if background.profile == result.profile:
+        return lambda rows: background.decode(background.pixels[rows])
+    return lambda rows: result.from_rec709(background.rec709(rows))
 
 
 def read_background(source: PhotoSource) -> Plate:
@@ -44,7 +51,7 @@ def read_background(source: PhotoSource) -> Plate:
 
 def covering(plate: Plate, size: tuple[int, int]) -> Plate:
     if plate.pixels.dtype == np.uint8:
-        return Plate(np.array(cover(plate.srgb_image(), size)), plate.photo)
+        return replace(plate, pixels=np.array(cover(plate.image, size)))
     planes = [cover(Image.fromarray(plane.astype(np.float32)), size) for plane in np.moveaxis(plate.pixels, -1, 0)]
     values = np.dstack([np.asarray(plane) for plane in planes]).clip(min=0)
     return replace(plate, pixels=values if plate.is_linear else values.clip(max=65535).round().astype(np.uint16))

@@ -9,6 +9,7 @@ from chromeball.files.pictures import to_image, to_tensor
 from chromeball.files.plates import strips
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+from chromeball.light.fields import average
 from chromeball.light.shading import irradiance
 from chromeball.relighting.settings import Side, Size
 
@@ -59,5 +60,6 @@ def glow(radiance: Tensor, strength: float) -> Image.Image:
     points /= points.norm(dim=-1, keepdim=True).clamp(min=1)
     depth = (1 - points.square().sum(-1, keepdim=True)).clamp(min=0).sqrt()
     light = irradiance(radiance, torch.stack([torch.cat([points, way * depth], -1) for way in (1, -1)])).mean(0)
+    light = average(light, torch.ones(64, 64, 1), 0.12)  # or the model might draw the edges of its shadows
     gain = strength * srgb_to_linear(torch.tensor(224 / 255)) / light.max().clamp(min=1e-30)
     return to_image(to_bytes(linear_to_srgb(light * gain)))

@@ -30,7 +30,7 @@ from chromeball.models.matte import Matting
 from chromeball.models.surfaces import Surfaces, read_passes
 from chromeball.probe import Probe
 from chromeball.progress import log
-from chromeball.relighting.composite import Rows, blank, covering, fill, read_background
+from chromeball.relighting.composite import Rows, backdrop, blank, covering, fill, read_background
 from chromeball.relighting.conditions import cover, glow, over_grey, stretch, truncated
 from chromeball.relighting.detail import Change
 from chromeball.relighting.normals import LIFT, SIDES, blend, flattened
@@ -178,7 +178,7 @@ class Relighter:
         change, plate = Change.between(subject, shown, srgb_to_linear(picture)), subject.plate
         if not (background or request.cutout):
             background = Plate(np.array(stretch(to_image(to_bytes(picture)), result.size)), result.photo)
-        behind = background.rec709 if background and not request.cutout else None
+        behind = backdrop(result, background) if background and not request.cutout else None
         fill(result, subject.matte, lambda rows: change.applied(plate.decode(plate.pixels[rows]), rows), behind)
         return result
 
