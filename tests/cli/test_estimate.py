@@ -63,7 +63,9 @@ def test_a_quick_run_never_destroys_a_slow_one(run, photo, flags):
 @pytest.mark.parametrize("own", ["room.exr", "room_preview.png", "room_ev-5.png"])
 def test_a_users_file_in_the_way_stops_the_run_before_it_starts(run, photo, own):
     (photo.parent / own).write_bytes(b"mine")
-    status, _, messages = run("estimate", photo, "--method", "turbo", "--models", "/absent", "--preview", "--keep-balls", photo.parent)
+    status, _, messages = run(
+        "estimate", photo, "--method", "turbo", "--models", "/absent", "--preview", "--keep-balls", photo.parent
+    )
     assert (status, f"{own}: already exists" in messages) == (1, True)
     assert (photo.parent / own).read_bytes() == b"mine"
 
@@ -73,18 +75,33 @@ def test_kept_balls_unwrap_to_the_same_probe(run, photo, flags, tmp_path):
     assert run("estimate", photo, "--method", "turbo", *flags, *exposures, "--keep-balls", tmp_path / "balls")[0] == 0
     assert names(tmp_path / "balls") == ["room_ev-1.25.png", "room_ev-10.png", "room_ev0.png"]
     assert run("unwrap", tmp_path / "balls", "--photo", photo, "--width", 128)[0] == 0
-    assert Probe.load(tmp_path / "balls/room.exr").radiance == pytest.approx(Probe.load(tmp_path / "room.exr").radiance, rel=1e-3)
+    assert Probe.load(tmp_path / "balls/room.exr").radiance == pytest.approx(
+        Probe.load(tmp_path / "room.exr").radiance, rel=1e-3
+    )
 
 
 def test_positions_and_medians_have_names_of_their_own(run, photo, flags, tmp_path):
-    painting = ("--method", "iterative", "--balls-per-round", 1, "--rounds", 1, "--ev", 0, "--keep-balls", tmp_path / "balls")
+    painting = (
+        "--method",
+        "iterative",
+        "--balls-per-round",
+        1,
+        "--rounds",
+        1,
+        "--ev",
+        0,
+        "--keep-balls",
+        tmp_path / "balls",
+    )
     assert run("estimate", photo, *flags, *painting, "--position", "0.3,0.5", "0.7,0.5")[0] == 0
     assert names(tmp_path) == ["balls", "room.png", "room_at0.3,0.5.exr", "room_at0.7,0.5.exr"]
     assert names(tmp_path / "balls")[:2] == ["room_at0.3,0.5_ev0.png", "room_at0.3,0.5_ev0_median1.png"]
     assert Image.open(tmp_path / "balls/room_at0.3,0.5_ev0.png").size == (32, 32)
 
 
-@pytest.mark.parametrize("wrong", [("--steps", 0), ("--fov", 0), ("--position", "left"), ("--device", "tpu"), ("--ev", "nan")])
+@pytest.mark.parametrize(
+    "wrong", [("--steps", 0), ("--fov", 0), ("--position", "left"), ("--device", "tpu"), ("--ev", "nan")]
+)
 def test_an_impossible_option_gets_one_line(run, photo, wrong):
     status, output, messages = run("estimate", photo, *wrong)
     assert (status, output, messages.count("\n")) == (1, "", 1)
@@ -100,7 +117,10 @@ def test_verify_reports_digests_layers_and_what_fast_costs(run, photo, flags, ti
 
     for name in ("SDXL", "CONTROLNET", "SDXL_VAE", "DEPTH", "TURBO_LORA", "EXPOSURE_LORA"):
         row = getattr(setup, name)
-        digests = {file: known and hashlib.sha256((tiny_hub / row.repo / file).read_bytes()).hexdigest() for file, known in row.files.items()}
+        digests = {
+            file: known and hashlib.sha256((tiny_hub / row.repo / file).read_bytes()).hexdigest()
+            for file, known in row.files.items()
+        }
         monkeypatch.setattr(setup, name, replace(row, files=digests))
     status, report, _ = run("verify", photo, *flags)
     assert (status, report.count("\nok ")) == (0, 8)

@@ -33,7 +33,9 @@ def room(light):
     walls = torch.tensor([0.3, 0.25, 0.2]) * (1 + 0.3 * (5 * azimuth).sin().sign() * (7 * elevation).cos())[..., None]
     if light == "window":
         return walls + 60 * (((azimuth - 1.8).abs() < 0.25) & ((elevation - 0.15).abs() < 0.25))[..., None]
-    return walls + spot(direction(torch.tensor(2.0), torch.tensor(0.6)), 5, 256)[..., None] * torch.tensor([1, 0.7, 0.4])
+    return walls + spot(direction(torch.tensor(2.0), torch.tensor(0.6)), 5, 256)[..., None] * torch.tensor(
+        [1, 0.7, 0.4]
+    )
 
 
 def both(panorama, realistic, seed=0):
@@ -70,9 +72,10 @@ def test_the_view_direction_is_no_longer_a_pinch(sunny):
     assert (finished - truth).abs().mean() < 0.25 * (paper - truth).abs().mean()
 
 
-def test_the_prior_learns_to_tell_suns_from_rooms(sunny):
-    cases = collect_cases([sunny, room("window"), sunny.flip(1), room("lamp")], views=4)
-    held_out = collect_cases([sunny, room("window")], views=2, seed=1)
+def test_the_prior_learns_to_tell_a_sun_from_a_bright_cloud(sunny):
+    cloudy = sunny.clamp(max=1) + 2 * spot(SUN, 8, 256)[..., None]
+    cases = collect_cases([sunny, cloudy, sunny.flip(1), cloudy.flip(1)], views=4)
+    held_out = collect_cases([sunny, cloudy], views=2, seed=1)
     odds = (held_out.signs @ fit_prior(cases))[:, 0]
     assert (odds > 0).tolist() == (held_out.scene == 0).tolist()
     assert held_out.scene.unique().tolist() == [0, 1]

@@ -77,7 +77,8 @@ def test_a_pitched_cameras_truth_shows_its_photo_straight_ahead():
 def test_the_array_is_lit_and_shadowed_as_physics_says():
     scene = SphereArray()
     overhead, low = (
-        scene.render(spot(torch.tensor(towards), 5, 32)[..., None])["array"].view(64, 64) for towards in ([0, 1.0, 0], [1, 0.7, 0])
+        scene.render(spot(torch.tensor(towards), 5, 32)[..., None])["array"].view(64, 64)
+        for towards in ([0, 1.0, 0], [1, 0.7, 0])
     )
     assert overhead[32, 32] == pytest.approx(float(overhead[0, 0]), rel=0.03)
     assert low[32, 23] == 0 < low[0, 0] < low[32, 35]
@@ -101,7 +102,10 @@ def test_the_command_scores_a_method_and_writes_rows_and_a_sheet(panoramas, run,
     scores = json.loads(output)
     assert (status, scores["count"]) == (0, 4)
     assert scores["contrast_stops"] < scores["constant"]["contrast_stops"]
-    assert {row["scene"] for row in csv.DictReader((tmp_path / "rows.csv").open(encoding="utf-8"))} == {"'=yard", "cour é"}
+    assert {row["scene"] for row in csv.DictReader((tmp_path / "rows.csv").open(encoding="utf-8"))} == {
+        "'=yard",
+        "cour é",
+    }
     assert Image.open(tmp_path / "sheet.png").height > 200
     assert (tmp_path / "photos/=yard__yaw180.png").exists()
     (tmp_path / "sheet.png").unlink()  # what is left could now be the user's own

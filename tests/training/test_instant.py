@@ -14,7 +14,19 @@ def test_a_head_learns_from_a_users_folder(run, tmp_path):
     Probe(sunny.numpy()).save(tmp_path / "in/sunny.exr")
     Probe(overcast.numpy()).save(tmp_path / "in/deep/overcast.hdr")
     (tmp_path / "in/broken.exr").write_bytes(b"no")
-    command = ("train", "instant", tmp_path / "in", "-o", tmp_path / "out", "--photos", 16, "--steps", 70, "--members", 1)
+    command = (
+        "train",
+        "instant",
+        tmp_path / "in",
+        "-o",
+        tmp_path / "out",
+        "--photos",
+        16,
+        "--steps",
+        70,
+        "--members",
+        1,
+    )
     status, output, messages = run(*command)
     assert (status, output) == (0, f"{tmp_path / 'out/head.safetensors'}\n")
     assert "broken.exr" in messages

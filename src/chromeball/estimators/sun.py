@@ -22,6 +22,8 @@ from chromeball.light.measures import SUN_DEGREES, brightest_source, received
 
 PRIOR_FILE = Path(__file__).with_name("sun.json")
 _HEIGHT = 128
+_LEAST_ODDS = -0.25
+"""A little under even, since the suspects that cannot be suns are ruled out apart."""
 _BLOB_DEGREES, _RING_DEGREES = 10, 18
 
 
@@ -37,7 +39,7 @@ class Suspect(NamedTuple):
     """The map's peak irradiance without it."""
     signs: Tensor
     possible: bool
-    """A strip light cannot be a sun, nor can one of several equal lamps."""
+    """It is not a strip, nor one of several equal lamps, and it either stands in a sky or is a clipped point."""
 
 
 @cache
@@ -49,7 +51,7 @@ def restore_sun(radiance: Tensor, unseen: Tensor, prior: Tensor | None = None) -
     """`prior` takes a suspect's signs to its log odds of being a sun, its log strength, and its log red and blue."""
     suspect = find_suspect(radiance)
     odds, strength, red, blue = suspect.signs @ (shipped_prior() if prior is None else prior)
-    if odds <= 0 or not suspect.possible:
+    if odds <= _LEAST_ODDS or not suspect.possible:
         return radiance
     colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
     missing = max(suspect.ambient * float(strength.clamp(-1, 3).exp()), float(luminance(suspect.energy)))
@@ -69,20 +71,14 @@ def find_suspect(radiance: Tensor) -> Suspect:
     excess = _excess(small, towards, surroundings)
     ambient = received(small - excess, 16).max()
     tint = (energy(excess) + 1e-3 * ambient).log()
-    elongation, rivals, *blob = _blob_signs(level, towards, surroundings)
-    signs = [
-        elongation,
-        rivals,
-        *blob,
-        *_scene_signs(resize(small, _HEIGHT // 2), towards, ambient),
-        (luminance(energy(excess)) / ambient + 0.01).log(),
-        tint[0] - tint[1],
-        tint[2] - tint[1],
-        torch.ones(()),
-    ]
-    return Suspect(
-        towards, surroundings, energy(excess), float(ambient), torch.stack(signs), bool(elongation < 2.5 and rivals < 0)
-    )
+    blob, scene = _blob_signs(level, towards, surroundings), _scene_signs(resize(small, _HEIGHT // 2), towards, ambient)
+    elongation, rivals, width, at_ceiling = blob[:4]
+    blue_above, blue_below = scene[:2]
+    under_sky = blue_above > 0.45 or blue_above - blue_below > 0.6
+    possible = elongation < 2.5 and rivals < 0 and (under_sky or (at_ceiling and width < -8.5))
+    strength = (luminance(energy(excess)) / ambient + 0.01).log()
+    signs = torch.stack([*blob, *scene, strength, tint[0] - tint[1], tint[2] - tint[1], torch.ones(())])
+    return Suspect(towards, surroundings, energy(excess), float(ambient), signs, bool(possible))
 
 
 def _blob_signs(level: Tensor, towards: Tensor, surroundings: float) -> list[Tensor]:
@@ -96,14 +92,14 @@ def _blob_signs(level: Tensor, towards: Tensor, surroundings: float) -> list[Ten
     return [
         (along / across).log(),
         ((area * (hot & beyond)).sum() / weights.sum() + 0.05).log(),
-        peak.log().clamp(0, 4),
+        across.log(),
         (peak > 25).float(),
+        peak.log().clamp(0, 4),
         (peak / surroundings).log().clamp(max=5),
         (peak / level.median()).log().clamp(max=6),
         (level[beyond].max() / peak).log().clamp(-2.5, 0),
         (_ring(level, towards, _BLOB_DEGREES, _RING_DEGREES).max() / peak).log().clamp(-2.5, 0),
         (percentile(level[_HEIGHT // 2 :].flatten(), 99.8) / peak).log().clamp(min=-6),
-        across.log(),
         *torch.stack([peak.log(), *rings]).diff().clamp(-5, 1),
         towards[1].clamp(min=-0.1),
         towards[1].clamp(-0.1, 0.2),
@@ -119,6 +115,7 @@ def _scene_signs(radiance: Tensor, towards: Tensor, ambient: Tensor) -> list[Ten
     from_above = (logs.exp() * solid_angles(height) * rays[..., 1].clamp(min=0)).sum().log()
     sunward, shading = rays @ F.normalize(towards * torch.tensor([1, 0, 1]), dim=0), logs[ground] - logs[ground].mean()
     return [
+        *(blueness[part].median() for part in (sky, ground)),
         logs[ground].median() - ambient.log(),
         logs[ground].mean() - from_above,
         percentile(logs[ground].flatten(), 90) - from_above,
@@ -126,7 +123,6 @@ def _scene_signs(radiance: Tensor, towards: Tensor, ambient: Tensor) -> list[Ten
         logs[sky].mean() - logs[ground].mean(),
         (shading * blueness[ground]).mean() / (shading.var() + 0.05),
         *((logs * sunward)[part].mean() for part in (sky, horizon)),
-        *(blueness[part].median() for part in (sky, ground)),
         *(logs[part].std() for part in (sky, ground)),
         *(logs[part, ::2].diff().abs().mean().add(0.02).log() for part in (sky, ground)),
     ]

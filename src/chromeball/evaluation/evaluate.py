@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -14,7 +15,7 @@ from torch import Tensor
 from chromeball.errors import require
 from chromeball.evaluation.protocols import PROTOCOLS, Protocol, seen_from, take_photo
 from chromeball.evaluation.report import Report, Row, summarise
-from chromeball.evaluation.scenes import Scene
+from chromeball.evaluation.scenes import HEIGHT, Scene
 from chromeball.evaluation.scoring import Lit, errors, light
 from chromeball.files.atomic import check_writable, write_text
 from chromeball.files.panoramas import list_panoramas
@@ -26,9 +27,19 @@ from chromeball.probe import Probe
 from chromeball.progress import log, track
 
 _SHEET_SCENES = 100
+_BATCH = 16
 _NOTE = {"evaluation": True}
 Guesser = Callable[[str, int, Tensor], Tensor]
 """From a scene's name, a yaw and its panorama to an estimate."""
+
+
+class _View(NamedTuple):
+    scene: str
+    yaw: int
+    truth: Tensor
+    guess: Tensor
+    photo: Image.Image | None
+    """Only for the contact sheet."""
 
 
 def evaluate(
@@ -75,24 +86,21 @@ def score(
     rows: list[Row] = []
     constant: list[Row] = []
     strips: list[list[tuple[str, Image.Image]]] = []
-    for name, angles in track(yaws.items(), "scoring"):
-        panorama = Probe.load(scenes[name]).tensor
-        require(panorama.max() > 0, f"{scenes[name]}: is all black")
-        small = resize(panorama, 128)
-        truths = [
-            seen_from(
-                small if yaw * 256 % 360 == 0 and rules.vertical_fov_degrees else panorama, yaw, rules.camera(name, yaw)
-            )
-            for yaw in angles
-        ]
-        guesses = [guess(name, yaw, panorama) for yaw in angles]
-        truth, estimate = light(scene, truths), light(scene, guesses)
+    views = _views(scenes, yaws, rules, guess, _SHEET_SCENES if sheet else 0)
+    while batch := list(islice(views, _BATCH)):
+        truth, estimate = light(scene, [view.truth for view in batch]), light(scene, [view.guess for view in batch])
         found = errors(scene, estimate, truth)
-        rows += _rows(name, angles, found | {"sun_share_true": truth.sun, "sun_share_estimate": estimate.sun})
-        constant += _rows(name, angles, errors(scene, white, truth))
-        if sheet and len(strips) < _SHEET_SCENES:
-            photo = take_photo(panorama, angles[0], rules.camera(name, angles[0]))
-            strips.append(_strip(name, photo, scene, [(truths[0], truth), (guesses[0], estimate)]))
+        rows += _rows(batch, found | {"sun_share_true": truth.sun, "sun_share_estimate": estimate.sun})
+        constant += _rows(batch, errors(scene, white, truth))
+        strips += [
+            [
+                (view.scene, view.photo),
+                *_pictures("truth", view.truth, scene, truth, index),
+                *_pictures("estimate", view.guess, scene, estimate, index),
+            ]
+            for index, view in enumerate(batch)
+            if view.photo
+        ]
     return Report(
         f"{title}: {len(rows)} views of {len(yaws)} scenes; lower is better",
         rows,
@@ -137,19 +145,29 @@ def _check_output(folder: Path, force: bool) -> None:
         require(not path.exists(), f"{path}: already exists and is not an evaluation's; --force replaces it")
 
 
-def _rows(scene: str, yaws: list[int], values: dict[str, Tensor]) -> list[Row]:
-    columns = {name: column.tolist() for name, column in values.items()}
+def _views(
+    scenes: Mapping[str, Path], yaws: Mapping[str, list[int]], rules: Protocol, guess: Guesser, pictured: int
+) -> Iterator[_View]:
+    for index, (name, angles) in enumerate(track(yaws.items(), "scoring")):
+        panorama = Probe.load(scenes[name]).tensor
+        small = resize(panorama, HEIGHT)
+        require(small.max() > 0, f"{scenes[name]}: is all black")
+        for yaw in angles:
+            camera = rules.camera(name, yaw)
+            whole_columns = yaw * 2 * HEIGHT % 360 == 0 and not camera.pitch_degrees
+            truth = resize(seen_from(small if whole_columns else panorama, yaw, camera), HEIGHT)
+            photo = take_photo(panorama, yaw, camera) if index < pictured and yaw == angles[0] else None
+            yield _View(name, yaw, truth, resize(guess(name, yaw, panorama), HEIGHT), photo)
+
+
+def _rows(views: list[_View], values: dict[str, Tensor]) -> list[Row]:
+    table = torch.stack(list(values.values()), 1).tolist()
     return [
-        {"scene": scene, "yaw": yaw} | {name: column[i] for name, column in columns.items()}
-        for i, yaw in enumerate(yaws)
+        {"scene": view.scene, "yaw": view.yaw, **dict(zip(values, row, strict=True))}
+        for view, row in zip(views, table, strict=True)
     ]
 
 
-def _strip(
-    name: str, photo: Image.Image, scene: Scene, pairs: list[tuple[Tensor, Lit]]
-) -> list[tuple[str, Image.Image]]:
-    strip = [(name, photo)]
-    for label, (radiance, lit) in zip(("truth", "estimate"), pairs, strict=True):
-        strip.append((label, map_picture(Probe(radiance.numpy()), 96, auto_exposure=True)))
-        strip += [(kind, to_image(to_bytes(scene.picture(kind, pixels[0])))) for kind, pixels in lit.renders.items()]
-    return strip
+def _pictures(label: str, radiance: Tensor, scene: Scene, lit: Lit, index: int) -> list[tuple[str, Image.Image]]:
+    renders = [(name, to_image(to_bytes(scene.picture(name, pixels[index])))) for name, pixels in lit.renders.items()]
+    return [(label, map_picture(Probe(radiance.numpy()), 96, auto_exposure=True)), *renders]

@@ -15,6 +15,8 @@ from chromeball.light.frame import directions, resize
 from chromeball.light.shading import cosine_transport, shade
 from chromeball.light.spheres import SPHERES, Spheres
 
+HEIGHT = 128
+"""The protocols score maps at this height."""
 _EYE = math.hypot(16, 2)
 SIDE_VIEW = BallView(math.degrees(math.asin(1 / _EYE)), (-16 / _EYE, -2 / _EYE, 0.0))
 """The three-sphere scene looks at its unit sphere from the photo's right, and a little above."""
@@ -34,12 +36,12 @@ class ThreeSpheres:
     """Lit by the gamma-encoded map with its median at 0.5, unclipped, as in the official scripts."""
 
     def __init__(
-        self, rough_size: int = 32, mirror_size: int = 160, height: int = 48, device: torch.device | None = None
+        self, rough_size: int = 32, mirror_size: int = 144, height: int = 32, device: torch.device | None = None
     ) -> None:
         self.spheres = Spheres(SIDE_VIEW, rough_size, mirror_size, height, device)
 
     def render(self, radiance: Tensor) -> dict[str, Tensor]:
-        encoded = resize(radiance, min(128, radiance.shape[-3])) ** (1 / PAPER_GAMMA)
+        encoded = resize(radiance, min(HEIGHT, radiance.shape[-3])) ** (1 / PAPER_GAMMA)
         return self.spheres(encoded * (0.5 / _median_above_zero(encoded)))
 
     def errors(self, guess: dict[str, Tensor], truth: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from chromeball.evaluation.scenes import Scene
+from chromeball.evaluation.scenes import HEIGHT, Scene
 from chromeball.light.frame import angle_between, resize
-from chromeball.light.measures import contrast_stops, key_direction, sun_share
+from chromeball.light.measures import contrast_stops, key_light, sun_share
 
 
 class Lit(NamedTuple):
@@ -21,11 +21,11 @@ class Lit(NamedTuple):
 
 
 def light(scene: Scene, maps: Sequence[Tensor]) -> Lit:
-    small = torch.stack([resize(radiance, 128) for radiance in maps])
+    small = torch.stack([resize(radiance, HEIGHT) for radiance in maps])
     coarse = resize(small, 32)
-    return Lit(
-        scene.render(small), key_direction(coarse), contrast_stops(coarse), torch.stack([*map(sun_share, small)])
-    )
+    keys, peaks = key_light(coarse)
+    shares = [sun_share(radiance, (key, peak)) for radiance, key, peak in zip(small, keys, peaks, strict=True)]
+    return Lit(scene.render(small), keys, contrast_stops(coarse), torch.stack(shares))
 
 
 def errors(scene: Scene, guess: Lit, truth: Lit) -> dict[str, Tensor]:

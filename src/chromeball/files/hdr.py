@@ -99,9 +99,16 @@ def _repair(path: Path, linear: Tensor) -> Tensor:
     lowest, highest = linear.aminmax()
     if lowest >= 0 and highest.isfinite():
         return linear
-    faults = {"negative": linear < 0, "NaN": linear.isnan(), "overflowed": linear.isposinf()}
-    counts = [f"{count} {kind}" for kind, where in faults.items() if (count := int(where.any(-1).sum()))]
+    faults = {"negative": linear < 0}
+    if not (lowest + highest).isfinite():
+        faults |= {"NaN": linear.isnan(), "overflowed": linear.isposinf()}
+    texels = {
+        kind: int((where[..., 0] | where[..., 1] | where[..., 2]).count_nonzero()) for kind, where in faults.items()
+    }
+    counts = [f"{count} {kind}" for kind, count in texels.items() if count]
     log.warning("%s: repaired texels: %s", path, ", ".join(counts))
+    if "NaN" not in faults:
+        return linear.clamp_(min=0)
     linear = linear.nan_to_num(nan=0, posinf=0, neginf=0).clamp_(min=0)
     linear.masked_fill_(faults["overflowed"], max(_LARGEST_HALF, float(linear.max())))
     rows, columns, channels = faults["NaN"].nonzero().T

@@ -29,9 +29,14 @@ def received(radiance: Tensor, height: int) -> Tensor:
     return shade(_facing(height, radiance.device), luminance(radiance)[..., None])[..., 0]
 
 
+def key_light(radiance: Tensor) -> tuple[Tensor, Tensor]:
+    """The way that a flat surface faces to receive most light, to about 3 degrees, and what it then receives."""
+    peak, index = received(radiance, 32).max(-1)
+    return directions(32, radiance.device).view(-1, 3)[index], peak
+
+
 def key_direction(radiance: Tensor) -> Tensor:
-    """The way that a flat surface faces to receive most light, to about 3 degrees."""
-    return directions(32, radiance.device).view(-1, 3)[received(radiance, 32).argmax(-1)]
+    return key_light(radiance)[0]
 
 
 def contrast_stops(radiance: Tensor) -> Tensor:
@@ -48,8 +53,10 @@ def brightest_source(radiance: Tensor, radius_degrees: float = 1.5) -> Source:
     """The small cone of one map that holds most light, around the brightest spot at that scale."""
     height, width = radiance.shape[:2]
     reach = int(radius_degrees / 180 * height / 1.5)
-    brightness = F.avg_pool2d(F.pad(luminance(radiance)[None], (reach, reach), "circular"), (1, 2 * reach + 1), 1)
-    brightness = F.avg_pool2d(brightness, (2 * reach + 1, 1), 1, (reach, 0))[0]
+    brightness = luminance(radiance)[None]
+    if reach:
+        brightness = F.avg_pool2d(F.pad(brightness, (reach, reach), "circular"), (1, 2 * reach + 1), 1)
+        brightness = F.avg_pool2d(brightness, (2 * reach + 1, 1), 1, (reach, 0))
     row, column = divmod(int(brightness.argmax()), width)
     margin = 2 * reach + 3
     rows = torch.arange(max(row - margin, 0), min(row + margin + 1, height))
@@ -63,12 +70,10 @@ def brightest_source(radiance: Tensor, radius_degrees: float = 1.5) -> Source:
     return Source(towards, inside.sum((0, 1)))
 
 
-def sun_share(radiance: Tensor) -> Tensor:
+def sun_share(radiance: Tensor, key: tuple[Tensor, Tensor] | None = None) -> Tensor:
     """The share of one map's peak irradiance that comes from its strongest source under 3 degrees wide."""
-    source = brightest_source(radiance)
-    peak, index = received(radiance, 32).max(-1)
-    facing = (directions(32).view(-1, 3)[index] @ source.towards).clamp(min=0)
-    return (luminance(source.energy) * facing / peak.clamp(min=1e-20)).clamp(max=1)
+    source, (facing, peak) = brightest_source(radiance), key or key_light(radiance)
+    return (luminance(source.energy) * (facing @ source.towards) / peak.clamp(min=1e-20)).clamp(0, 1)
 
 
 @cache

@@ -47,7 +47,8 @@ class Head(nn.Module):
         camera[:, 0] = fov_degrees or camera[:, 0].clamp(25, 130)
         skies = [member.light(reading, camera) for member, reading in zip(self.members, readings, strict=True)]
         every = Sky(*map(torch.stack, zip(*skies, strict=True)))
-        return camera, Sky(*(part.mean(0) for part in every))._replace(key=every.key.exp().mean(0).log())
+        sky = Sky(*(part.mean(0) for part in every))._replace(key=every.key.exp().mean(0).log())
+        return camera, _tempered(sky, readings[0].colours.mean(1))
 
 
 class Member(nn.Module):
@@ -122,6 +123,16 @@ class _Block(nn.Module):
         others = normed if others is None else others
         tokens = tokens + dropped(self.attention(normed, others, others, need_weights=False)[0])
         return tokens + dropped(self.mlp(self.between(tokens)))
+
+
+def _tempered(sky: Sky, photo_colour: Tensor) -> Sky:
+    """On scenes that they have not seen, members are too sure of colour and contrast. The amounts are cross-validated."""
+    learnt = (sky.ambient.flatten(1, 2) * node_weights(sky.key.device)[:, None]).sum(1)
+    tint = 0.17 * photo_colour - 0.07 * learnt
+    return sky._replace(
+        ambient=sky.ambient + (tint - tint.mean(-1, keepdim=True))[:, None, None],
+        contrast_stops=torch.lerp(sky.contrast_stops, torch.where(sky.sunny > 0, 4.2, 3.5), 0.25),
+    )
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
