@@ -1,6 +1,6 @@
 """Scores `relight --method physical` and `estimate --method shading` against Mitsuba, and prints JSON.
 
-    python -m benchmarks.relight_truth PANORAMAS [--every 1] [--size 64] [--samples 256] [--fov DEGREES]
+    python -m benchmarks.relight_truth PANORAMAS [--every 1] [--size 64] [--samples 256] [--fov DEGREES] [--only M]
 
 Relighting: PSNR on a sphere's whole pixels, in sRGB, with the truth's 99th percentile at 1 and no fitted scale.
 Shading: the relative L1 error of the probe's cosine convolution, over the half that faces the camera.
@@ -82,10 +82,11 @@ def convolution_error(ours: chromeball.Probe, truth: chromeball.Probe) -> float:
     return float((first - second).abs().sum() / second.sum())
 
 
-def score(probe: chromeball.Probe, folder: Path, size: int, samples: int, fov: float | None = None) -> dict[str, float]:
-    path, row = folder / "sphere.exr", {}
-    for material, (_, options) in MATERIALS.items():
-        truth = render(path, probe.radiance, material, size, samples, fov)
+def score(probe: chromeball.Probe, folder: Path, arguments: argparse.Namespace) -> dict[str, float]:
+    path, row, fov = folder / "sphere.exr", {}, arguments.fov
+    for material in arguments.only:
+        truth = render(path, probe.radiance, material, arguments.size, arguments.samples, fov)
+        options = MATERIALS[material][1]
         passes = {"normals": path, "albedo": path}
         ours = chromeball.relight(path, method="physical", probe=probe, cutout=True, fov=fov, **passes, **options)
         row[f"{material}_db"] = psnr(ours.pixels, truth)
@@ -102,10 +103,11 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--samples", type=int, default=256)
     parser.add_argument("--fov", type=float, help="a perspective camera that the sphere fills; else orthographic")
+    parser.add_argument("--only", nargs="+", choices=MATERIALS, default=list(MATERIALS))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         rows = [
-            score(chromeball.Probe.load(path), Path(folder), arguments.size, arguments.samples, arguments.fov)
+            score(chromeball.Probe.load(path), Path(folder), arguments)
             for path in sorted(arguments.panoramas.glob("*.exr"))[:: arguments.every]
         ]
     summaries = {"least": min, "median": statistics.median, "most": max}
