@@ -47,7 +47,8 @@ class Change(NamedTuple):
         spill = None
         if subject.alpha is None and matte.min() < 0.5:
             whole = _small(stretch(subject.image, shown.size), size)
-            spill = average(whole, inside, _BRIGHTNESS) - average(whole, (1 - matte) ** 4, _BRIGHTNESS)
+            front, back = (average(whole, share**32, _BRIGHTNESS) for share in (matte, 1 - matte))  # of unmixed pixels
+            spill = front - back
         return cls(subject, gain * new / old, spill)
 
     def applied(self, light: Tensor, rows: slice) -> Tensor:
