@@ -6,7 +6,7 @@ import numpy as np
 import OpenEXR
 import pytest
 
-from chromeball import Camera, ChromeballError, Probe
+from chromeball import Camera, ChromeballError, Probe, adjust, find_lights
 from chromeball.files.hdr import write_hdr
 from chromeball.probe import Record
 
@@ -87,6 +87,13 @@ def test_only_its_own_output_is_replaced(probe, tmp_path, name):
     with pytest.raises(ChromeballError, match="not chromeball's"):
         probe.save(path)
     assert Probe.load(probe.save(path, force=True)).record == probe.record
+
+
+def test_a_derived_probe_and_its_original_do_not_replace_each_other(probe, tmp_path):
+    for first, second, name in ((probe, adjust(probe, 90), "a.exr"), (find_lights(probe).ambient, probe, "b.exr")):
+        first.save(first.save(tmp_path / name))
+        with pytest.raises(ChromeballError, match="other steps"):
+            second.save(tmp_path / name)
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(probe, tmp_path, monkeypatch):

@@ -13,7 +13,11 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path, photo):
     )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    script = "import chromeball.cli, chromeball.estimators.sun as sun; sun.shipped_prior(); print(sun.__file__); chromeball.cli.main()"
+    script = """
+import chromeball.cli, chromeball.estimators.sun as sun
+print(sun.__file__, sun.shipped_prior().shape, sep="\\n")
+chromeball.cli.main()
+"""
     command = [sys.executable, "-c", script, "estimate", photo, "--method", "instant"]
     result = subprocess.run(command, cwd=tmp_path / "site", check=True, capture_output=True, text=True)
     assert Path(result.stdout.splitlines()[0]).is_relative_to(tmp_path / "site")

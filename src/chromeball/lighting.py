@@ -46,13 +46,13 @@ def find_lights(probe: ProbeSource, max_lights: int = 4) -> Lighting:
     lights, ambient = split(probe.tensor, max_lights)  # before levelling, which would widen a sun
     sh, sh_total = (harmonics.window(harmonics.project(part, to_level)).numpy() for part in (ambient, probe.tensor))
     lights = [replace(light, direction=tuple((to_level @ torch.tensor(light.direction)).tolist())) for light in lights]
-    return Lighting(lights, level(_holding(probe, ambient)), sh, sh_total)
+    return Lighting(lights, level(_holding(probe, ambient, "ambient")), sh, sh_total)
 
 
 def level(probe: ProbeSource) -> Probe:
     """The probe of a camera with the same heading and no pitch or roll."""
     probe = as_probe(probe)
-    levelled = _holding(probe, rotation.rotate(probe.tensor, probe.camera.to_level()))
+    levelled = _holding(probe, rotation.rotate(probe.tensor, probe.camera.to_level()), "level")
     return replace(levelled, camera=replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0))
 
 
@@ -62,14 +62,15 @@ def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0)
     require(0 < strength < math.inf, f"the light's strength must be above 0, not {strength:g}")
     probe = as_probe(probe)
     to_level = probe.camera.to_level()
-    return _holding(probe, rotation.rotate(probe.tensor, to_level.T @ rotation.yaw(turn_degrees) @ to_level) * strength)
+    turned = rotation.rotate(probe.tensor, to_level.T @ rotation.yaw(turn_degrees) @ to_level)
+    return _holding(probe, turned * strength, "adjust")
 
 
 def resize(probe: ProbeSource, width: int) -> Probe:
     """The same light in a map `width` texels wide."""
     require(2 <= width <= MAX_WIDTH and width % 2 == 0, f"a map's width must be even, from 2 to {MAX_WIDTH}: {width}")
     probe = as_probe(probe)
-    return _holding(probe, frame.resize(probe.tensor, width // 2))
+    return _holding(probe, frame.resize(probe.tensor, width // 2), "resize")
 
 
 def shares_camera(photo: Photo, probe: Probe) -> bool:
@@ -85,5 +86,7 @@ def camera_for(photo: Photo, probe: Probe) -> Camera:
     return Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect)
 
 
-def _holding(probe: Probe, radiance: Tensor) -> Probe:
-    return replace(probe, radiance=radiance.numpy(), balls={})
+def _holding(probe: Probe, radiance: Tensor, step: str) -> Probe:
+    """The record notes the step, so that the result and its original never replace each other's file."""
+    settings = probe.record.settings | {"derived": [*probe.record.settings.get("derived", []), step]}
+    return replace(probe, radiance=radiance.numpy(), record=replace(probe.record, settings=settings), balls={})

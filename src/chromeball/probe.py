@@ -16,6 +16,7 @@ from chromeball.files.atomic import replacing, write_text
 from chromeball.files.hdr import HDR_SUFFIXES, read_attribute, read_hdr, write_hdr
 from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
+from chromeball.progress import log
 
 FORMAT_VERSION = 1
 _ATTRIBUTE = "chromeball"
@@ -35,9 +36,10 @@ class Record:
     """The estimator's probability that the key light is within 30 degrees of the truth, if it gives one."""
 
     @property
-    def origin(self) -> dict[str, str | None]:
+    def origin(self) -> dict[str, Any]:
         """What an earlier output must share with a new one to be replaced by it."""
-        return {"source": self.source or self.sha256, "method": self.method}
+        derived = {"derived": self.settings["derived"]} if "derived" in self.settings else {}
+        return {"source": self.source or self.sha256, "method": self.method, **derived}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,8 @@ class Probe:
         """
         path = Path(path)
         check_destination(path, self.record, force)
+        if not force and (old := read_record(path)) and old.sha256 != self.record.sha256:
+            log.warning("%s: replacing the probe of an earlier, different %s", path, old.source)
         header = {"format": FORMAT_VERSION, "camera": asdict(self.camera), **asdict(self.record)}
         with replacing(path) as partial:
             write_hdr(partial, self.radiance, path.suffix, {_ATTRIBUTE: json.dumps(header)})
@@ -110,6 +114,8 @@ def check_destination(path: Path, record: Record, force: bool) -> None:
     if path.exists() and path.stat().st_size:
         old = read_record(path)
         whose = f"was made from {old.source or 'another photo'} by {old.method}" if old else "is not chromeball's"
+        if old and old.origin.get("derived") != record.origin.get("derived"):
+            whose += ", through other steps"
         require(
             old and old.origin == record.origin, f"{path}: already exists and {whose}; use -o, or --force to replace it"
         )

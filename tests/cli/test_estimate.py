@@ -1,4 +1,5 @@
 import hashlib
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -6,6 +7,7 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+import chromeball
 from chromeball import Probe
 from chromeball.estimators.painted import setup
 
@@ -78,6 +80,23 @@ def test_kept_balls_unwrap_to_the_same_probe(run, photo, flags, tmp_path):
     assert Probe.load(tmp_path / "balls/room.exr").radiance == pytest.approx(
         Probe.load(tmp_path / "room.exr").radiance, rel=1e-3
     )
+
+
+def test_kept_balls_remember_their_place_and_their_run(run, photo, flags, tmp_path):
+    balls, painting = tmp_path / "balls", ("--method", "turbo-pred", "--position", "0.25,0.6", "--ball-size", 24)
+    assert run("estimate", photo, *flags, *painting, "--ev", 0, -5, "--keep-balls", balls)[0] == 0
+    assert run("unwrap", *balls.iterdir(), "--photo", photo, "--width", 128, "-o", tmp_path / "again.exr")[0] == 0
+    first, again = (Probe.load(tmp_path / name).radiance for name in ("room_at0.25,0.6.exr", "again.exr"))
+    assert again == pytest.approx(first, rel=1e-3)
+    assert run("estimate", photo, *flags, *painting, "--ev", 0, -1, "--seed", 3, "--keep-balls", balls)[0] == 0
+    assert "give the balls of one run" in run("unwrap", balls)[2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_read_back(photo):
+    odd = photo.rename(photo.with_name(os.fsdecode(b"caf\xe9.png")))
+    chromeball.estimate(odd, "instant").save(odd.with_suffix(".exr"))
+    assert Probe.load(odd.with_suffix(".exr")).record.source == odd.name
 
 
 def test_positions_and_medians_have_names_of_their_own(run, photo, flags, tmp_path):

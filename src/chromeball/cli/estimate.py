@@ -26,7 +26,7 @@ def estimate(
     Parameters
     ----------
     photos
-        Photos, or folders of them.
+        Photos, or folders of them. Put them ahead of --ev and --position, which take lists.
     output
         An .exr or .hdr file, or a folder. By default, beside each photo.
     fov

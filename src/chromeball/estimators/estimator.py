@@ -1,5 +1,6 @@
 """Photos in, probes out."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from chromeball.errors import require
 from chromeball.estimators.finish import Sighting, finish
 from chromeball.estimators.settings import CENTRE, Method, Settings, check_fov, check_position
 from chromeball.estimators.shading import Shading
@@ -59,6 +61,10 @@ class Estimator:
         """
         if isinstance(photos, str | os.PathLike | Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4):
             return self.at(photos, [position], fov)[0]
+        require(
+            not isinstance(photos, bytes | io.IOBase),
+            "a photo is a path, a Pillow image or an array; use Image.open first",
+        )
         photos = list(photos)
         return [self.probe(self.read(each, [position], fov), position, len(photos)) for each in track(photos, "photos")]
 
@@ -117,12 +123,12 @@ def choose_method(device: torch.device) -> tuple[Method, str]:
 
 
 def _engine(settings: Settings, device: torch.device) -> Engine:
+    if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in settings.used()]:
+        log.warning("with these settings, %s ignores %s", settings.method, ", ".join(unused))
     if settings.paints:
         from chromeball.estimators.painted.painting import Painting
 
         return Painting(settings, device)
-    if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in settings.used()]:
-        log.warning("%s paints no ball, so it ignores %s", settings.method, ", ".join(unused))
     if settings.method == "shading":
         return Shading(settings, device)
     from chromeball.estimators.instant.guessing import Guessing

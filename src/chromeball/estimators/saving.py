@@ -40,8 +40,10 @@ class Saver:
             for position in self.positions:
                 probe, path = self.estimator.probe(photo, position, len(jobs)), self._path(job, position)
                 probe.save(path, self.force)
+                run = {"sha256": photo.sha256, "seed": probe.record.seed, **probe.record.settings}
                 for label, ball in probe.balls.items() if self.balls else ():
-                    write_png(self._ball_path(job, position, label), ball, probe.record.origin, self.force)
+                    note = {**probe.record.origin, "run": run}
+                    write_png(self._ball_path(job, position, label), ball, note, self.force)
                 if self.preview:
                     save_preview(probe, _preview_path(path), photo, self.force)
                 yield path
@@ -56,7 +58,7 @@ class Saver:
             check_writable(path)
             check_destination(path, record, self.force)
             pictures = [_preview_path(path)] if self.preview else []
-            if self.balls and settings.method != "instant":
+            if self.balls and settings.paints:
                 pictures += [self._ball_path(job, position, ball_label(ev)) for ev in settings.ev]
             for picture in pictures:
                 check_writable(picture)
@@ -71,11 +73,9 @@ class Saver:
     def _ball_path(self, job: Job, position: Position, label: str) -> Path:
         assert self.balls
         stem = self._path(job, position).stem
-        return (
-            self.balls
-            / job.within
-            / f"{job.photo.stem + stem.removeprefix(job.output.stem) if job.named else stem}_{label}.png"
-        )
+        if job.named:  # balls keep the photo's name
+            stem = job.photo.stem + stem.removeprefix(job.output.stem)
+        return self.balls / job.within / f"{stem}_{label}.png"
 
 
 def _preview_path(probe: Path) -> Path:

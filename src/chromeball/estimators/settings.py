@@ -122,14 +122,17 @@ class Settings:
 
     def used(self) -> set[str]:
         """The names of those that the method reads."""
-        return _UNPAINTED.get(self.method) or {field.name for field in fields(self)} - {"head", *_PASSES}
+        unused = {"head", *_PASSES}
+        unused |= set() if self.fast else {"refreshes", "separate_contexts"}
+        unused |= set() if self.method == "iterative" else {"rounds", "balls_per_round"}
+        unused |= {"strength"} if self.method in ("turbo", "single") else set()
+        unused |= set() if self.method.startswith("turbo") else {"turbo_lora", "turbo_lora_scale", "swap_timestep"}
+        return _UNPAINTED.get(self.method) or {field.name for field in fields(self)} - unused
 
     def recorded(self) -> dict[str, Any]:
         """Those that shape the map, as JSON values. A file or folder is named without its path."""
-        unused = {"method", "seed", "device", "models", "compile"}
-        unused |= set() if self.fast else {"refreshes", "separate_contexts"}
-        unused |= set() if self.method == "iterative" else {"rounds", "balls_per_round"}
-        values = {name: getattr(self, name) for name in sorted(self.used() - unused)}
+        names = self.used() - {"method", "seed", "device", "models", "compile"}
+        values = {name: getattr(self, name) for name in sorted(names)}
         for name in values.keys() & _PASSES:
             if values[name] is not None:
                 values[name] = Path(values[name]).name if isinstance(values[name], str | Path) else "given"
@@ -207,5 +210,5 @@ def check_position(position: Sequence[float]) -> tuple[float, float]:
 def check_width(width: int) -> None:
     require(
         isinstance(width, int) and 16 <= width <= 8192 and width % 2 == 0,
-        f"--width must be even, from 16 to 8192, not {width}",
+        f"--width must be even, from 16 to 8192, not {width!r}",
     )

@@ -4,20 +4,23 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from chromeball.errors import require
 from chromeball.estimators.bracket import sight_bracket
 from chromeball.estimators.finish import finish as finish_map
-from chromeball.estimators.settings import check_exposures, check_fov, check_width
+from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
 from chromeball.files.photos import PhotoSource, read_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, opened, read_note, to_tensor
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.probe import Probe, Record
+from chromeball.progress import log
 
 _LABELLED = re.compile(r"(?P<scene>.*)_ev(?P<ev>[-+]?\d+(?:\.\d+)?)", re.DOTALL)
+_MEDIAN = re.compile(r"_ev[-\d.]+_median\d+$")
 _LARGEST = 2048
 
 
@@ -35,7 +38,8 @@ def unwrap(
 
     `photo` is the scene around the ball, which fills the view direction and sets the exposure; `fov` is its own.
     `ball_degrees` is the ball's diameter as the camera saw it. By default it is that of a ball painted in the photo,
-    a quarter of its longer side, or with neither a photo nor a `fov`, zero.
+    a quarter of its longer side, or with neither a photo nor a `fov`, zero. Balls from `--keep-balls` know their own
+    size and position.
     """
     require(balls, "there are no balls to unwrap")
     paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
@@ -59,10 +63,16 @@ def unwrap(
     lens = (scene and scene.fov_degrees) or DEFAULT_FOV_DEGREES if fov is None else fov
     camera = Camera(lens, scene.aspect) if scene else Camera(lens)
     seen = camera.reframed(scene.visible_aspect) if scene else camera
-    painted = BallView.in_picture(seen, 0.25) if scene or fov else BallView()
+    run = _run(paths)
+    diameter, position = (run["ball_size"] / run["canvas"], run["position"]) if run else (0.25, CENTRE)
+    painted = BallView.in_picture(seen, diameter, position) if scene or fov or run else BallView()
     view = painted if ball_degrees is None else BallView(ball_degrees / 2)
     side = min(pictures[0].image.size)
     bracket = torch.stack([to_tensor(picture.image.resize((side, side))) for picture in pictures]) / 255
+    if bracket[ev.index(min(ev))].mean() > bracket[ev.index(max(ev))].mean():
+        log.warning(
+            "the ball at EV %g is brighter than the one at EV %g; are they in the order of --ev?", min(ev), max(ev)
+        )
     radiance = finish_map(sight_bracket(bracket, ev, view, seen, width // 2, finish), scene if finish else None)
     brightest = pictures[ev.index(max(ev))]
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
@@ -73,6 +83,7 @@ def unwrap(
 def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:
     """Files as one bracket, or a folder's `SCENE_evN` pictures as a bracket for each scene; by the scene's name."""
     if not any(source.is_dir() for source in sources):
+        sources = [source for source in sources if not _MEDIAN.search(source.stem)] or sources
         names = {match["scene"] for source in sources if (match := _LABELLED.fullmatch(source.stem))}
         require(len(names) <= 1, f"these are balls of several scenes ({', '.join(sorted(names))}); give their folder")
         return {min(names, default=sources[0].stem): list(sources)}
@@ -90,15 +101,29 @@ def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:
 
 
 def check_bracket(name: str, paths: Sequence[Path], ev: Sequence[float] | None, others: Sequence[Path]) -> None:
-    """Refuses a bracket that lacks an exposure: one of `ev`, else of the `others`, else of the paper's three."""
+    """Refuses a bracket that lacks an exposure: one of `ev`, of its own run, of the `others`, or of the paper's."""
     expected = {_named_exposure(path) for path in others}
-    expected = set(ev) if ev else {0, -2.5, -5} if expected < {0, -2.5, -5} else expected
+    if listed := ev or _run(paths).get("ev"):
+        expected = set(listed)
+    elif expected < {0, -2.5, -5}:
+        expected = {0, -2.5, -5}
     absent = sorted(expected - {_named_exposure(path) for path in paths}, reverse=True)
     require(
         not absent,
         f"{name}: the ball at EV {', '.join(f'{ev:g}' for ev in absent)} is missing; "
         "to do without, list the others with --ev",
     )
+
+
+def _run(paths: Sequence[Path | None]) -> dict[str, Any]:
+    """The settings that `--keep-balls` noted in these balls, if it wrote them."""
+    runs = [((path and read_note(path)) or {}).get("run", {}) for path in paths]
+    for path, run in zip(paths, runs, strict=True):
+        require(
+            not (run and runs[0]) or {**run, "ev": None} == {**runs[0], "ev": None},
+            f"{path} and {paths[0]} were painted with different photos or settings; give the balls of one run",
+        )
+    return runs[0]
 
 
 def _named_exposure(path: Path | None) -> float:

@@ -28,7 +28,7 @@ from chromeball.progress import log, track
 
 _SHEET_SCENES = 100
 _BATCH = 16
-_NOTE = {"evaluation": True}
+_NOTE, _PHOTO_NOTE = {"evaluation": True}, {"photo": "evaluation"}
 Guesser = Callable[[str, int, Tensor], Tensor]
 """From a scene's name, a yaw and its panorama to an estimate."""
 
@@ -70,6 +70,8 @@ def evaluate(
             "--predictions scores finished maps, so it takes no estimator options or --views",
         )
         title, (yaws, guess) = str(predictions), _reading(Path(predictions), scenes)
+        if any(sorted(angles) != sorted(rules.yaws(name, rules.views)) for name, angles in yaws.items()):
+            log.warning("the predictions' yaws are not those of %s; were they made for this protocol?", protocol)
     report = score(f"{title}, {protocol}", scenes, yaws, rules, guess, sheet=folder is not None)
     if folder and report.sheet:
         write_png(folder / "sheet.png", report.sheet, _NOTE, force)
@@ -114,11 +116,14 @@ def _estimating(rules: Protocol, settings: dict[str, Any], folder: Path | None, 
     from chromeball.estimators.estimator import Estimator
 
     estimator = Estimator(**settings)
+    for path in (folder / "photos").glob("*.png") if folder else ():
+        if read_note(path) == _PHOTO_NOTE:  # an earlier evaluation's, perhaps of another protocol
+            path.unlink()
 
     def guess(name: str, yaw: int, panorama: Tensor) -> Tensor:
         photo = take_photo(panorama, yaw, rules.camera(name, yaw))
         if folder:
-            write_png(folder / "photos" / f"{name}__yaw{yaw:03}.png", photo, {"photo": name}, force)
+            write_png(folder / "photos" / f"{name}__yaw{yaw:03}.png", photo, _PHOTO_NOTE, force)
         return estimator(photo).tensor
 
     return estimator.settings.method, guess
@@ -133,8 +138,6 @@ def _reading(folder: Path, scenes: Mapping[str, Path]) -> tuple[dict[str, list[i
     require(yaws, f"{folder}: holds no map named SCENE__yawDDD.exr")
     if absent := scenes.keys() - yaws.keys():
         log.warning("%d of the %d panoramas have no prediction, such as %s", len(absent), len(scenes), min(absent))
-    if len(set(map(len, yaws.values()))) > 1:
-        log.warning("some panoramas have more predictions than others; each panorama counts once")
     return yaws, lambda name, yaw, panorama: Probe.load(maps[f"{name}__yaw{yaw:03}"]).tensor
 
 

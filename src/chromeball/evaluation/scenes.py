@@ -11,7 +11,7 @@ from chromeball.evaluation.metrics import PIXEL_METRICS, colour_angle, si_rmse
 from chromeball.light.ball import BallView, disc
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import PAPER_GAMMA
-from chromeball.light.frame import directions, resize
+from chromeball.light.frame import directions, resize, sample
 from chromeball.light.shading import cosine_transport, shade
 from chromeball.light.spheres import SPHERES, Spheres
 
@@ -53,7 +53,9 @@ class ThreeSpheres:
 
     def picture(self, name: str, pixels: Tensor) -> Tensor:
         inside = disc(self.spheres.sizes[name])
-        return torch.ones(*inside.shape, 3).index_put_((inside,), pixels)
+        planes = torch.zeros(*inside.shape, 4).index_put_((inside,), F.pad(pixels, (0, 1), value=1))
+        smooth = sample(planes, pixel_centres(96, 96))
+        return torch.where(disc(96)[..., None] & (smooth[..., 3:] > 0), smooth[..., :3] / smooth[..., 3:], 1)
 
 
 class SphereArray:

@@ -37,7 +37,7 @@ class Verification(NamedTuple):
 def verify(photos: Sequence[PhotoSource] = (), **settings: Any) -> Verification:
     """Runs exact with two seeds, and fast, on each photo, or on the example. `settings` are `Estimator`'s."""
     method = settings.pop("method", "auto")
-    require(method != "instant", "verify is for the methods that paint a ball")
+    require(method not in ("instant", "shading"), "verify is for the methods that paint a ball")
     estimator = Estimator("turbo" if method == "auto" else method, **settings | {"fast": True})
     read = [estimator.read(photo) for photo in photos or [example_photo()]]
     libraries = ", ".join(f"{name} {version(name)}" for name in ("chromeball", "torch", "diffusers", "transformers"))
@@ -79,7 +79,7 @@ def _measure(estimator: Estimator, photos: list[Photo]) -> list[str]:
         "fast": fast,
     }
     probes: dict[str, list[Probe]] = {}
-    lines += ["", f"{len(photos)} photos; the first of exact and of fast includes warming up"]
+    lines += ["", f"photos: {len(photos)}; the first of exact and of fast includes warming up"]
     for name, engine.settings in runs.items():
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)

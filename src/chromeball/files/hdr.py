@@ -1,5 +1,6 @@
 """Floating-point pictures, through OpenImageIO. It reports errors as return values; here they become exceptions."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,14 +63,18 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
     for name, value in {"compression": "zip:1", **(attributes or {})}.items():
         spec.attribute(name, value)
     file = oiio.ImageOutput.create(suffix.lstrip(".").lower())
-    if not (file.open(str(path), spec) and file.write_image(np.ascontiguousarray(linear, np.float32)) and file.close()):
+    if not (
+        file.open(os.fsencode(path), spec)
+        and file.write_image(np.ascontiguousarray(linear, np.float32))
+        and file.close()
+    ):
         raise OSError(_gist(file.geterror()))
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     check_file(path)
-    file = oiio.ImageInput.open(str(path))
+    file = oiio.ImageInput.open(os.fsencode(path))
     if file is None:
         raise ChromeballError(f"{path}: not an HDR picture, or a damaged one ({_gist(oiio.geterror())})")
     try:

@@ -8,7 +8,7 @@ from chromeball.files.hdr import HDR_SUFFIXES
 
 def list_panoramas(folder: Path) -> dict[str, Path]:
     """Every .exr and .hdr in a folder and below it, by its name without the suffix."""
-    require(folder.is_dir(), f"{folder}: no such folder")
+    require(folder.is_dir(), f"{folder}: not a folder; give the folder that holds the panoramas")
     found: dict[str, Path] = {}
     for path in sorted(folder.rglob("*")):
         if path.suffix.lower() in HDR_SUFFIXES and not path.name.startswith(".") and path.is_file():

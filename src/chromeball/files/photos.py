@@ -15,7 +15,7 @@ from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
 from chromeball.files.hdr import HDR_SUFFIXES, read_hdr
-from chromeball.files.pictures import opened, to_image, to_srgb, to_tensor, upright
+from chromeball.files.pictures import decoding, opened, to_image, to_srgb, to_tensor, upright
 from chromeball.files.sources import check_size, sha256
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.light.exposure import gain_to
@@ -65,7 +65,8 @@ def read_photo(source: PhotoSource, longest: int) -> Photo:
         source = array_to_image(source)
     if isinstance(source, Image.Image):
         check_size("the photo", *source.size)
-        photo = _from_image(source, longest, "the photo")
+        with decoding("the photo"):
+            photo = _from_image(source, longest, "the photo")
         return replace(photo, sha256=hashlib.sha256(photo.image.tobytes()).hexdigest())
     path = Path(source)
     return replace(_from_file(path, longest), name=path.name, sha256=sha256(path))

@@ -24,6 +24,7 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", "
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF"]
 _NOTE = "chromeball"
+_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse a 200-megapixel phone photo
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -54,8 +55,21 @@ def opened(path: Path) -> Iterator[Image.Image]:
             if "HEIF" not in _FORMATS and file.read(12)[4:] in _HEIC_BRANDS:
                 raise ChromeballError(f"{path}: HEIC needs an extra: install chromeball[heic] (pillow-heif)") from error
         raise ChromeballError(f"{path}: not a picture in a known format, or a damaged one") from error
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
-        raise ChromeballError(f"{path}: the file is truncated or damaged ({cause(error)})") from error
+    except _DAMAGE as error:
+        raise _damaged(path, error) from error
+
+
+@contextmanager
+def decoding(name: object) -> Iterator[None]:
+    """Around the first use of a Pillow image that someone else opened."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise _damaged(name, error) from error
+
+
+def _damaged(name: object, error: Exception) -> ChromeballError:
+    return ChromeballError(f"{name}: the file is truncated or damaged ({cause(error)})")
 
 
 def upright(image: Image.Image) -> Image.Image:
@@ -105,9 +119,10 @@ def read_note(path: Path) -> dict[str, Any] | None:
 
 
 def check_png(path: Path, note: Mapping[str, Any], force: bool) -> None:
-    """Refuses a path that holds anything but a picture of ours with the same note."""
+    """Refuses a path that holds anything but a picture of ours with the same note, but for its `run`."""
+    old = read_note(path) if path.exists() else note
     require(
-        force or not path.exists() or read_note(path) == note,
+        force or (old is not None and {**old, "run": None} == {**note, "run": None}),
         f"{path}: already exists and was not made from the same source in the same way; --force replaces it",
     )
 

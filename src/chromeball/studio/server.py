@@ -50,7 +50,9 @@ def open_studio(port: int | None = None, browser: bool = False, **settings: Any)
                 app_kwargs={"middleware": [own_names_only]},
             )
         except OSError as error:
-            raise ChromeballError(f"the studio cannot listen ({cause(error)[:60]}); choose another --port") from error
+            raise ChromeballError(
+                f"the studio cannot listen ({cause(error).partition('. ')[0]}); choose another --port"
+            ) from error
         try:
             yield address
         finally:

@@ -126,7 +126,7 @@ class _Block(nn.Module):
 
 
 def _tempered(sky: Sky, photo_colour: Tensor) -> Sky:
-    """On scenes that they have not seen, members are too sure of colour and contrast. The amounts are cross-validated."""
+    """On unseen scenes, members are too sure of colour and contrast. The amounts are cross-validated."""
     learnt = (sky.ambient.flatten(1, 2) * node_weights(sky.key.device)[:, None]).sum(1)
     tint = 0.17 * photo_colour - 0.07 * learnt
     return sky._replace(

@@ -9,6 +9,7 @@ import torch
 from chromeball.diffusion.canvas import Placement, letterbox
 from chromeball.diffusion.memory import Footprint
 from chromeball.diffusion.painter import Painter
+from chromeball.errors import ChromeballError
 from chromeball.estimators.bracket import sight_bracket
 from chromeball.estimators.finish import Sighting
 from chromeball.estimators.painted.recipes import RECIPES, Job
@@ -39,7 +40,10 @@ class Painting:
         return load_painter(self.settings, self.device)
 
     def check(self, photo: Photo, position: tuple[float, float]) -> None:
-        self._place(photo, position)
+        try:
+            self._place(photo, position)
+        except ChromeballError as error:
+            raise ChromeballError(f"{photo.name or 'the photo'}: {error}") from None
 
     def prepare(self, photos: int) -> None:
         repaid = self.device.type == "cuda" and photos * _steps(self.settings) >= _COMPILE_AFTER_STEPS * (

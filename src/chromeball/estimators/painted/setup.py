@@ -68,10 +68,9 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
     if (plan := plan_memory(free, footprint)) is None:
         raise out_of_memory(device, free, footprint.least)
     if plan.streamed:
-        tiles = ", and the VAE works in tiles" * plan.tiled
-        log.info(
-            "%.1f GB is free on %s: %.1f GB of weights stay on the host%s", free / GB, device, plan.streamed / GB, tiles
-        )
+        log.info("%.1f GB is free on %s, so %.1f GB of weights stay on the host", free / GB, device, plan.streamed / GB)
+    if plan.tiled:
+        log.warning("memory on %s is short, so the VAE works in tiles, which changes the result a little", device)
 
     with needing(device, footprint.least):
         text = encode_sdxl(folders["base"], [settings.negative_prompt, settings.prompt, settings.dark_prompt], device)
