@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-import chromeball
 from chromeball import Probe
 from chromeball.estimators.painted import setup
 
@@ -93,10 +92,10 @@ def test_kept_balls_remember_their_place_and_their_run(run, photo, flags, tmp_pa
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_a_name_that_is_not_utf8_is_read_back(photo):
-    odd = photo.rename(photo.with_name(os.fsdecode(b"caf\xe9.png")))
-    chromeball.estimate(odd, "instant").save(odd.with_suffix(".exr"))
-    assert Probe.load(odd.with_suffix(".exr")).record.source == odd.name
+def test_a_name_that_is_not_utf8_is_refused_and_the_rest_go_on(run, photo):
+    photo.with_name(os.fsdecode(b"caf\xe9.png")).write_bytes(photo.read_bytes())
+    status, output, messages = run("estimate", photo.parent, "--method", "instant")
+    assert (status, output, "not valid UTF-8" in messages) == (1, f"{photo.with_suffix('.exr')}\n", True)
 
 
 def test_positions_and_medians_have_names_of_their_own(run, photo, flags, tmp_path):

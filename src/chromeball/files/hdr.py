@@ -1,6 +1,5 @@
 """Floating-point pictures, through OpenImageIO. It reports errors as return values; here they become exceptions."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +50,13 @@ def read_hdr(path: Path) -> Tensor:
     return linear
 
 
+def hdr_name(path: Path) -> str:
+    """OpenImageIO takes only names that are text."""
+    shown = str(path).encode(errors="replace").decode()
+    require(shown == str(path), f"{shown}: the name is not valid UTF-8, which EXR and HDR files need; rename it")
+    return shown
+
+
 def read_attribute(path: Path, name: str) -> str | None:
     with _opened(path) as file:
         return file.spec().getattribute(name)
@@ -64,7 +70,7 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
         spec.attribute(name, value)
     file = oiio.ImageOutput.create(suffix.lstrip(".").lower())
     if not (
-        file.open(os.fsencode(path), spec)
+        file.open(hdr_name(path), spec)
         and file.write_image(np.ascontiguousarray(linear, np.float32))
         and file.close()
     ):
@@ -74,7 +80,7 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     check_file(path)
-    file = oiio.ImageInput.open(os.fsencode(path))
+    file = oiio.ImageInput.open(hdr_name(path))
     if file is None:
         raise ChromeballError(f"{path}: not an HDR picture, or a damaged one ({_gist(oiio.geterror())})")
     try:
