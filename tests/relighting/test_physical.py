@@ -109,6 +109,26 @@ def test_bad_passes_are_named(tmp_path):
             shade(**options)
 
 
+def test_a_render_is_not_taken_for_its_own_albedo(tmp_path):
+    picture = oiio.ImageBuf(np.dstack([ALBEDO, NORMALS]).astype(np.float32))
+    picture.specmod().channelnames = ("R", "G", "B", "Normal.X", "Normal.Y", "Normal.Z")
+    assert picture.write(str(tmp_path / "render.exr"))
+    with pytest.raises(ChromeballError, match="none of albedo"):
+        shade(albedo=tmp_path / "render.exr")
+
+
+def test_arrays_of_floats_mix_as_linear_light():
+    pixels = shade(9 * SKY).pixels
+    assert np.allclose(chromeball.mix([pixels, pixels]).pixels, 2 * pixels)
+
+
+def test_a_lamp_in_a_linear_background_gains_no_black_ring(tmp_path):
+    background = np.full((20, 20, 3), 0.2, np.float32)
+    background[1, 1] = 500
+    write_hdr(tmp_path / "lamp.exr", background, ".exr")
+    assert shade(background=tmp_path / "lamp.exr").pixels[~INSIDE].min() > 0.19
+
+
 def test_the_command_and_mixing_its_files(tmp_path, run):
     Image.fromarray(BALL).save(tmp_path / "ball.png")
     options = [tmp_path / "ball.png", "--method", "physical", "--probe", Probe(SKY).save(tmp_path / "sky.exr")]

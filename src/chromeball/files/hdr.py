@@ -70,9 +70,7 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
         spec.attribute(name, value)
     file = oiio.ImageOutput.create(suffix.lstrip(".").lower())
     if not (
-        file.open(hdr_name(path), spec)
-        and file.write_image(np.ascontiguousarray(linear, np.float32))
-        and file.close()
+        file.open(hdr_name(path), spec) and file.write_image(np.ascontiguousarray(linear, np.float32)) and file.close()
     ):
         raise OSError(_gist(file.geterror()))
 

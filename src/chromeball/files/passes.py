@@ -47,7 +47,13 @@ def read_normals(source: PhotoSource) -> Tensor:
 def read_albedo(source: PhotoSource) -> Tensor:
     """Linear Rec. 709, `(height, width, 3)`. Integers are display-encoded, and floats are linear."""
     values = _floats(source, r"albedo|diffcol|diffuse.?color|base.?color", ("RGB",))
-    return read_plate(source).rec709() if values is None else values
+    if values is not None:
+        return values
+    require(
+        _floats(source, r"normals?|^nn?$", ("XYZ", "RGB")) is None,
+        f"{label(source, 'the albedo')}: has a layer of normals but none of albedo; render one, or give it as a file",
+    )
+    return read_plate(source).rec709()
 
 
 def read_alpha(path: Path) -> Tensor | None:

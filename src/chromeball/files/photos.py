@@ -68,6 +68,10 @@ def read_photo(source: PhotoSource, longest: int) -> Photo:
         with decoding("the photo"):
             photo = _from_image(source, longest, "the photo")
         return replace(photo, sha256=hashlib.sha256(photo.image.tobytes()).hexdigest())
+    require(
+        isinstance(source, str | os.PathLike),
+        f"a picture is a path, a Pillow image or an array, not {type(source).__name__}; a result has an `.image`",
+    )
     path = Path(source)
     return replace(_from_file(path, longest), name=path.name, sha256=sha256(path))
 

@@ -33,9 +33,11 @@ def cover(image: Image.Image, size: Size) -> Image.Image:
     scale = max(wanted / side for wanted, side in zip(size, image.size, strict=True))
     width, height = (round(side * scale) for side in image.size)
     left, top = round((width - size[0]) / 2), round((height - size[1]) / 2)
+    # Around a lamp in linear light, Lanczos would ring far below zero.
+    kernel = Image.Resampling.BILINEAR if image.mode == "F" else Image.Resampling.LANCZOS
     if width * height > 4 * size[0] * size[1]:  # most would be cropped, so spare the memory
-        return ImageOps.fit(image, size, Image.Resampling.LANCZOS)
-    return image.resize((width, height), Image.Resampling.LANCZOS).crop((left, top, left + size[0], top + size[1]))
+        return ImageOps.fit(image, size, kernel)
+    return image.resize((width, height), kernel).crop((left, top, left + size[0], top + size[1]))
 
 
 def truncated(display: Tensor) -> Tensor:

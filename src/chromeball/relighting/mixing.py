@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from chromeball.errors import require
-from chromeball.files.photos import PhotoSource
+from chromeball.files.photos import PhotoSource, read_photo
 from chromeball.files.plates import Plate
-from chromeball.files.subjects import as_subject, read_subject
+from chromeball.files.subjects import Subject, as_subject, read_subject
 from chromeball.relighting.composite import blank, fill
 
 
@@ -16,6 +17,7 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
     """The sum, in linear light, of pictures of one subject, each times its weight: a number or an RGB colour.
 
     It is exact for linear pictures; 8-bit ones have lost whatever was clipped. Alpha is the first picture's.
+    Arrays of floats are linear, as a result's `pixels` are.
     """
     weights = [1.0] * len(pictures) if weights is None else weights
     require(len(pictures), "there are no pictures to mix")
@@ -25,7 +27,7 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
         all(colour.shape in ((), (3,)) and colour.isfinite().all() for colour in colours),
         f"each weight must be one finite number, or three for red, green and blue, not {list(weights)}",
     )
-    parts = [as_subject(each, "the first") if isinstance(each, Plate) else read_subject(each) for each in pictures]
+    parts = [_part(each) for each in pictures]
     for number, part in enumerate(parts, 1):
         parts[0].check_fits(part.matte, f"picture {number}")
 
@@ -37,3 +39,9 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
     result = replace(blank(parts[0], cutout, linear=True), kind="mix")
     fill(result, parts[0].matte, total, None if cutout else total)
     return result
+
+
+def _part(picture: Plate | PhotoSource) -> Subject:
+    if isinstance(picture, np.ndarray) and picture.dtype.kind == "f" and picture.ndim == 3:
+        picture = Plate(picture.astype(np.float32), read_photo(picture.clip(0, 1), 16))
+    return as_subject(picture, "the first") if isinstance(picture, Plate) else read_subject(picture)
