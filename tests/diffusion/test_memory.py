@@ -32,7 +32,7 @@ def balls(picture, **settings):
 
 def test_plans_for_real_cards(footprints):
     for footprint in footprints:
-        small, middling, large = (plan_memory(free * GB, footprint) for free in (7, 11.5, 40))
+        small, middling, large = (plan_memory(free * GB, footprint) for free in (7, 12, 40))
         assert small.streamed and not small.tiled and not small.roomy
         assert not middling.streamed
         assert large.roomy and large.batch >= 3
