@@ -137,7 +137,8 @@ def deconvolve(shading: Tensor, seen: Tensor, normals: Tensor) -> Tensor:
             dual += _newton(reduced, areas.flatten(), wanted, looseness, dual)
         radiance = (duals @ reduced).exp().T
         error = float((matrix @ (areas.view(-1, 1) * radiance) - target).square().sum(0).mean().sqrt())
-        if error < close or error > 0.93 * last:
+        trusted = close < 2 * _CLOSE and error < 0.05  # most of the half is seen, and a map nearly explains it
+        if error < close or error > (0.99 if trusted else 0.93) * last:
             break
         last = error
     return ((radiance + 1e-4) * level).float().view(SIDE, -1, 3)
