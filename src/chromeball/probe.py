@@ -13,7 +13,7 @@ from PIL import Image
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import replacing, write_text
-from chromeball.files.hdr import HDR_SUFFIXES, hdr_name, read_attribute, read_hdr, write_hdr
+from chromeball.files.hdr import HDR_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
 from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
 from chromeball.progress import log
@@ -108,7 +108,7 @@ def read_record(path: Path) -> Record | None:
 def check_destination(path: Path, record: Record, force: bool) -> None:
     """Refuses a path that a probe with this record cannot, or may not, be saved to."""
     require(path.suffix.lower() in HDR_SUFFIXES, f"{path}: a probe is saved as .exr or .hdr")
-    hdr_name(path)
+    oiio_name(path)
     require(not path.is_dir(), f"{path}: is a folder")
     if force:
         return

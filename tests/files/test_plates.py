@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import OpenImageIO as oiio
 import pytest
@@ -44,3 +47,9 @@ def test_a_truncated_photo_is_refused_in_one_line(tmp_path, capfd):
     with pytest.raises(ChromeballError, match="truncated"):
         read_plate(tmp_path / "a.png")
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_gets_a_clear_error(photo):
+    with pytest.raises(ChromeballError, match="not valid UTF-8"):
+        read_plate(photo.rename(photo.with_name(os.fsdecode(b"caf\xe9.png"))))

@@ -34,7 +34,7 @@ def read_hdr(path: Path) -> Tensor:
         first = min(channels)
         pixels = file.read_image(0, 0, first, max(channels) + 1, oiio.FLOAT)
         if pixels is None or file.has_error:
-            raise ChromeballError(f"{path}: the file is truncated or damaged ({_gist(file.geterror())})")
+            raise ChromeballError(f"{path}: the file is truncated or damaged ({gist(file.geterror())})")
     linear = torch.from_numpy(pixels)
     if channels != [first, first + 1, first + 2]:
         linear = linear[..., [channel - first for channel in channels]]
@@ -50,10 +50,10 @@ def read_hdr(path: Path) -> Tensor:
     return linear
 
 
-def hdr_name(path: Path) -> str:
+def oiio_name(path: Path) -> str:
     """OpenImageIO takes only names that are text."""
     shown = str(path).encode(errors="replace").decode()
-    require(shown == str(path), f"{shown}: the name is not valid UTF-8, which EXR and HDR files need; rename it")
+    require(shown == str(path), f"{shown}: the name is not valid UTF-8; rename it")
     return shown
 
 
@@ -68,26 +68,29 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
     spec = oiio.ImageSpec(width, height, channels, oiio.FLOAT)
     for name, value in {"compression": "zip:1", **(attributes or {})}.items():
         spec.attribute(name, value)
-    file = oiio.ImageOutput.create(suffix.lstrip(".").lower())
-    if not (
-        file.open(hdr_name(path), spec) and file.write_image(np.ascontiguousarray(linear, np.float32)) and file.close()
-    ):
-        raise OSError(_gist(file.geterror()))
+    write_pixels(path, suffix.lstrip(".").lower(), spec, np.asarray(linear, np.float32))
+
+
+def write_pixels(path: Path, format_name: str, spec: oiio.ImageSpec, pixels: np.ndarray) -> None:
+    """Raises `OSError`."""
+    file = oiio.ImageOutput.create(format_name)
+    if not (file.open(oiio_name(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
+        raise OSError(gist(file.geterror()))
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     check_file(path)
-    file = oiio.ImageInput.open(hdr_name(path))
+    file = oiio.ImageInput.open(oiio_name(path))
     if file is None:
-        raise ChromeballError(f"{path}: not an HDR picture, or a damaged one ({_gist(oiio.geterror())})")
+        raise ChromeballError(f"{path}: not an HDR picture, or a damaged one ({gist(oiio.geterror())})")
     try:
         yield file
     finally:
         file.close()
 
 
-def _gist(message: str) -> str:
+def gist(message: str) -> str:
     return message.strip().partition("\n")[0]
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import require
+from chromeball.files.hdr import gist, oiio_name
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import read_plate
 from chromeball.files.sources import check_file, check_size
@@ -104,8 +105,8 @@ def _floats(source: PhotoSource, pattern: str, spellings: tuple[str, ...]) -> Te
 
 
 def _layers(path: Path) -> Iterator[_Layer]:
-    file = oiio.ImageInput.open(str(path))
-    require(file, f"{path}: not a picture, or a damaged one ({oiio.geterror().strip().partition(chr(10))[0]})")
+    file = oiio.ImageInput.open(oiio_name(path))
+    require(file, f"{path}: not a picture, or a damaged one ({gist(oiio.geterror())})")
     part = 0
     while file.seek_subimage(part, 0) and (spec := file.spec()).format.basetype in (oiio.HALF, oiio.FLOAT):
         check_size(path, max(spec.width, spec.full_width), max(spec.height, spec.full_height))

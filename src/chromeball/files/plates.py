@@ -18,7 +18,7 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.atomic import check_writable, replacing
-from chromeball.files.hdr import read_hdr, write_hdr
+from chromeball.files.hdr import oiio_name, read_hdr, write_hdr, write_pixels
 from chromeball.files.photos import Photo, PhotoSource, array_to_image, read_photo
 from chromeball.files.pictures import check_png, opened, to_image, to_srgb, to_tensor, upright
 from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
@@ -162,9 +162,7 @@ class Plate:
         if self.profile:
             spec.attribute("oiio:ColorSpace", "unknown")  # or the file would also claim to be sRGB
             spec.attribute("ICCProfile", f"uint8[{len(self.profile)}]", np.frombuffer(self.profile, np.uint8))
-        file = oiio.ImageOutput.create("png")
-        if not (file.open(str(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
-            raise OSError(file.geterror())
+        write_pixels(path, "png", spec, pixels)
 
     def _write_jpeg(self, path: Path) -> None:
         encoded = io.BytesIO()
@@ -223,7 +221,7 @@ def _from_srgb(profile: bytes) -> ImageCms.ImageCmsTransform:
 def _sixteen_bits(path: Path) -> np.ndarray | None:
     options = oiio.ImageSpec()
     options.attribute("oiio:UnassociatedAlpha", 1)
-    file = oiio.ImageInput.open(str(path), options)
+    file = oiio.ImageInput.open(oiio_name(path), options)
     return file.read_image(oiio.UINT16) if file and file.spec().format.basetype == oiio.UINT16 else None
 
 

@@ -6,11 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.files.plates import Plate
+from chromeball.files.plates import Plate, strips
 from chromeball.insertion.placement import Window
-
-_STRIP_PIXELS = 2**17
-"""Small enough to stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,10 @@ class Layer:
 
 def composite(plate: Plate, body: Layer, changes: list[Layer]) -> None:
     """Scales the light of the plate's own pixels by 1 + `changes`, and lays `body` over them, in place."""
-    width, height = plate.size
-    rows = max(_STRIP_PIXELS // width, 16)
-    for top in range(0, height, rows):
-        pixels = plate.pixels[top : top + rows]
-        *shades, over = (layer.strip(top, top + len(pixels), width) for layer in (*changes, body))
+    width, _ = plate.size
+    for rows in strips(plate.size):
+        pixels = plate.pixels[rows]
+        *shades, over = (layer.strip(rows.start, rows.stop, width) for layer in (*changes, body))
         touched = [strip[0][1] for strip in (*shades, over) if strip]
         if not touched:
             continue
