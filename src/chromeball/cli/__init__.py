@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from chromeball.cli import estimate, evaluate, example, export, insert, normals, relight, studio, train, unwrap, verify
+from chromeball.cli import estimate, evaluate, example, export, insert, normals, relight, studio, unwrap, verify
 from chromeball.errors import ChromeballError
 from chromeball.progress import log
 
@@ -28,11 +28,30 @@ _COMMANDS: list[Callable[..., object]] = [
     studio.studio,
     evaluate.evaluate,
     verify.verify,
-    train.train,
     example.example,
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
+_GROUPS = {
+    "dataset": (
+        "Make training data from panoramas or photos.",
+        {"exposure": "ball_datasets:exposure", "turbo": "ball_datasets:turbo", "relight": "relight_dataset:relight"},
+    ),
+    "train": (
+        "Train a LoRA, a relighter, or a head for instant.",
+        {
+            "exposure": "ball_training:exposure",
+            "turbo": "ball_training:turbo",
+            "relight": "relight_training:relight",
+            "instant": "instant_training:instant",
+        },
+    ),
+}
+for order, (name, (summary, members)) in enumerate(_GROUPS.items(), len(_COMMANDS)):
+    group = App(name=name, help=summary, sort_key=order)
+    for member, place in members.items():
+        group.command(f"{__name__}.{place}", name=member)
+    app.command(group)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,13 +1,12 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
 import chromeball
 
 
-def train(
-    model: Literal["instant"],
+def instant(
     panoramas: Path,
     /,
     *,
@@ -24,8 +23,6 @@ def train(
 
     Parameters
     ----------
-    model
-        What to train.
     panoramas
         A folder of level .exr or .hdr panoramas.
     output
