@@ -34,6 +34,9 @@ class Architecture:
     text: tuple[tuple[int, int, int], ...] = ((768, 12, 12), (1280, 32, 20))
     """Width, layers and heads of each encoder."""
     dpt_narrowing: int = 1
+    dpt_size: int = 384
+    layers: int = 2
+    """Residual blocks at each resolution."""
 
     def unet(self) -> Any:
         up = ("CrossAttnUpBlock2D", "CrossAttnUpBlock2D", "UpBlock2D")
@@ -43,9 +46,16 @@ class Architecture:
         return ControlNetModel(**self._shared(), conditioning_embedding_out_channels=self.control_channels)
 
     def vae(self) -> Any:
-        blocks = {"down_block_types": ["DownEncoderBlock2D"] * 4, "up_block_types": ["UpDecoderBlock2D"] * 4}
-        sizes = {"block_out_channels": self.vae_channels, "norm_num_groups": self.groups, "layers_per_block": 2}
-        return AutoencoderKL(**blocks, **sizes, sample_size=512, scaling_factor=0.13025, force_upcast=False)
+        return AutoencoderKL(
+            down_block_types=["DownEncoderBlock2D"] * len(self.vae_channels),
+            up_block_types=["UpDecoderBlock2D"] * len(self.vae_channels),
+            block_out_channels=self.vae_channels,
+            norm_num_groups=self.groups,
+            layers_per_block=self.layers,
+            sample_size=512,
+            scaling_factor=0.13025,
+            force_upcast=False,
+        )
 
     def text_encoder(self, index: int = 0) -> Any:
         width, layers, heads = self.text[index]
@@ -74,7 +84,8 @@ class Architecture:
         config = DPTConfig(
             is_hybrid=True,
             backbone_config=backbone,
-            backbone_featmap_shape=[1, *narrow(1024), 24, 24],
+            image_size=self.dpt_size,
+            backbone_featmap_shape=[1, *narrow(1024), self.dpt_size // 16, self.dpt_size // 16],
             hidden_size=narrow(768)[0],
             intermediate_size=narrow(3072)[0],
             num_attention_heads=max(1, *narrow(12)),
@@ -88,6 +99,7 @@ class Architecture:
         return {
             "down_block_types": ("DownBlock2D", "CrossAttnDownBlock2D", "CrossAttnDownBlock2D"),
             "block_out_channels": self.channels,
+            "layers_per_block": self.layers,
             "attention_head_dim": self.heads,
             "transformer_layers_per_block": self.depths,
             "norm_num_groups": self.groups,
@@ -101,7 +113,7 @@ class Architecture:
 
 FULL = Architecture()
 TINY = Architecture((8, 16, 16), (1, 2, 2), (1, 1, 1), 2, 8, (4, 4, 4, 8), (4, 4, 8, 8), ((8, 2, 1), (8, 2, 1)), 32)
-_PLACES = {
+PLACES = {
     "unet": f"{table.SDXL.repo}/unet",
     "text_encoder": f"{table.SDXL.repo}/text_encoder",
     "text_encoder_2": f"{table.SDXL.repo}/text_encoder_2",
@@ -118,7 +130,7 @@ def scheduler() -> Any:
 
 def write_checkpoints(folder: Path, architecture: Architecture, configs: Path | None = None) -> Path:
     torch.manual_seed(0)
-    for name, place in _PLACES.items():
+    for name, place in PLACES.items():
         with torch.device("meta"):
             model = getattr(architecture, name)()
             if configs and hasattr(model, "load_config"):
@@ -139,7 +151,7 @@ def write_checkpoints(folder: Path, architecture: Architecture, configs: Path | 
     for name, padding in (("tokenizer", "<|endoftext|>"), ("tokenizer_2", "!")):
         _write_tokenizer(folder / table.SDXL.repo / name, padding)
     preprocessor = {
-        "size": {"height": 384, "width": 384},
+        "size": {"height": architecture.dpt_size, "width": architecture.dpt_size},
         "resample": 2,
         "image_mean": [0.5] * 3,
         "image_std": [0.5] * 3,

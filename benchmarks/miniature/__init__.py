@@ -1,0 +1,1 @@
+"""The papers' methods on small models, trained from scratch."""
