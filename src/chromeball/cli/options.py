@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from chromeball.batch.spreading import Spreading
 from chromeball.estimators.settings import Settings
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
@@ -31,6 +32,12 @@ class Loading:
     """A folder whose OWNER/NAME subfolders take the hub's place."""
     base: str | None = None
     """Another Stable Diffusion 1.5 under IC-Light, as a hub id or a folder in diffusers' layout."""
+
+
+@Parameter(name="*", group="Many GPUs and machines")
+@dataclass(frozen=True, kw_only=True)
+class Cluster(Spreading):
+    pass
 
 
 def keywords(options: Options | None) -> dict[str, Any]:

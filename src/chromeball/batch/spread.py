@@ -1,0 +1,41 @@
+"""Maps a worker over a lazy stream of items, in this process or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+from chromeball.batch.spreading import Spreading
+from chromeball.errors import require
+
+Outcomes = Iterator[tuple[Any, Any]]
+"""Each item with its result, or with the `ChromeballError` that says why it has none. In any order."""
+Worker = Callable[[Iterable[Any]], Outcomes]
+"""It yields the error of a bad item and goes on. What it raises ends the job."""
+
+
+class Crew(Protocol):
+    def __call__(self, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes: ...
+
+
+def spread(start: Callable[[], Worker], items: Iterable[Any], spreading: Spreading, chunk: int = 1) -> Outcomes:
+    """The outcome of every item. Choose this shard's items first, with `spreading.holds`.
+
+    `start` is called once in each process, where the default GPU is that process's own, and gives the worker. On a
+    cluster, it and the items are pickled, a worker gets `chunk` items at a time, and a killed worker's are redone.
+    """
+    with hiring(spreading) as crew:
+        yield from crew(start, items, chunk)
+
+
+@contextmanager
+def hiring(spreading: Spreading) -> Iterator[Crew]:
+    """For several calls of `spread` on one cluster."""
+    if not spreading.on_cluster:
+        yield lambda start, items, chunk=1: start()(items)
+        return
+    require(find_spec("distributed"), "--workers and --scheduler need an extra: install chromeball[cluster] (Dask)")
+    from chromeball.batch.cluster import connected
+
+    with connected(spreading) as crew:
+        yield crew
