@@ -1,0 +1,85 @@
+"""A run's folder: its settings, its checkpoint and its log of losses."""
+
+import pickle
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from PIL import Image
+
+from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.atomic import check_writable, replacing, write_text
+from chromeball.files.pictures import write_png
+from chromeball.training.records import FORMAT, differences, read_record, remove_partials, write_record
+
+
+class Run:
+    def __init__(self, folder: Path, settings: Mapping[str, Any], data: str, outputs: Sequence[str]) -> None:
+        """Refuses, without writing anything, a folder that this run may not go on in."""
+        self.folder, self.settings, self.data = folder, settings, data
+        self.record, self.checkpoint, self.log = folder / "run.json", folder / "checkpoint.pt", folder / "losses.csv"
+        check_writable(self.record)
+        old = read_record(self.record, "settings", "data") if self.record.exists() else None
+        if old and self.checkpoint.exists():
+            changed = differences(old["settings"], settings)
+            require(
+                not changed, f"{folder}: holds a run with other settings ({changed}); repeat them, or use another -o"
+            )
+            require(old["data"] == data, f"{folder}: holds a run on other data; give that dataset, or use another -o")
+            return
+        for name in [*outputs, *([] if old else [self.checkpoint.name, self.log.name, "samples"])]:
+            require(
+                not (folder / name).exists(),
+                f"{folder / name}: already exists, and there is no run here to resume; move it, or use another -o",
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise ChromeballError(f"{self.folder}: another process is training here; use another -o") from None
+        with lock:
+            yield
+
+    def load(self) -> dict[str, Any] | None:
+        if not self.checkpoint.exists():
+            return None
+        try:
+            state = torch.load(self.checkpoint, "cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise ChromeballError(f"{self.checkpoint}: is damaged ({cause(error)}); use another -o") from error
+        require(state.get("chromeball") == FORMAT, f"{self.checkpoint}: has another format; upgrade chromeball")
+        return state
+
+    def begin(self, step: int) -> None:
+        """Drops whatever a killed run wrote after its checkpoint at this step."""
+        write_record(self.record, {"settings": self.settings, "data": self.data})
+        remove_partials(self.folder)
+        remove_partials(self.folder / "samples")
+        header, *rows = (self.log.read_text().splitlines(keepends=True) if self.log.exists() else []) or [""]
+        kept = [row for row in rows if row.endswith("\n") and (at := row.split(",")[0]).isdigit() and int(at) <= step]
+        write_text(self.log, header + "".join(kept) if kept else "")
+        for path in self.folder.glob("samples/step-*.png"):
+            if (at := path.stem.removeprefix("step-")).isdigit() and int(at) > step:
+                path.unlink()
+
+    def note(self, step: int, values: Mapping[str, float]) -> None:
+        try:
+            with self.log.open("a") as file:
+                if not file.tell():
+                    print("step", *values, sep=",", file=file)
+                print(step, *(f"{value:.6g}" for value in values.values()), sep=",", file=file)
+        except OSError as error:
+            raise ChromeballError(f"{self.log}: cannot be written: {cause(error)}") from error
+
+    def show(self, step: int, picture: Image.Image) -> None:
+        write_png(self.folder / "samples" / f"step-{step:06}.png", picture, {"kind": "sample", "step": step})
+
+    def save(self, state: Mapping[str, Any]) -> None:
+        with replacing(self.checkpoint) as partial, partial.open("wb") as file:
+            torch.save({"chromeball": FORMAT, **state}, file)
