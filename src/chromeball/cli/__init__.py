@@ -17,6 +17,7 @@ app = App(
     version=lambda: version("chromeball"),
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 _COMMANDS: list[Callable[..., object]] = [
     estimate.estimate,
@@ -63,6 +64,9 @@ def main(arguments: list[str] | None = None) -> None:
     except ChromeballError as error:
         log.error("error: %s", error)
         status = 1
+    except KeyboardInterrupt as stop:
+        log.error("interrupted%s", f": {stop}" if stop.args else "")
+        status = 130
     finally:
         log.removeHandler(handler)
     sys.exit(status or 0)
