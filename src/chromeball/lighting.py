@@ -18,6 +18,7 @@ from chromeball.probe import Probe
 ProbeSource = Probe | str | os.PathLike[str]
 
 MAX_WIDTH = 16384
+_LIGHTS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +39,18 @@ def as_probe(probe: ProbeSource) -> Probe:
     return probe if isinstance(probe, Probe) else Probe.load(probe)
 
 
-def find_lights(probe: ProbeSource, max_lights: int = 4) -> Lighting:
+def find_lights(probe: ProbeSource, max_lights: int = _LIGHTS) -> Lighting:
     """Key lights, the ambient map that remains, and spherical harmonics, all levelled to the horizon."""
     require(0 <= max_lights <= 64, f"the number of lights must be from 0 to 64, not {max_lights}")
     probe = as_probe(probe)
-    to_level = probe.camera.to_level()
-    lights, ambient = split(probe.tensor, max_lights)  # before levelling, which would widen a sun
-    sh, sh_total = (harmonics.window(harmonics.project(part, to_level)).numpy() for part in (ambient, probe.tensor))
-    lights = [replace(light, direction=tuple((to_level @ torch.tensor(light.direction)).tolist())) for light in lights]
+    lights, ambient = _split(probe, max_lights)
+    sh, sh_total = (_harmonics(part, probe.camera) for part in (ambient, probe.tensor))
     return Lighting(lights, level(_holding(probe, ambient, "ambient")), sh, sh_total)
+
+
+def summarise(probe: Probe) -> tuple[Light | None, np.ndarray]:
+    """The strongest light and `sh_total`, as `find_lights` gives them, without the cost of its ambient map."""
+    return next(iter(_split(probe, _LIGHTS)[0]), None), _harmonics(probe.tensor, probe.camera)
 
 
 def level(probe: ProbeSource) -> Probe:
@@ -84,6 +88,17 @@ def camera_for(photo: Photo, probe: Probe) -> Camera:
     if shares_camera(photo, probe):
         return replace(probe.camera, aspect=photo.aspect)
     return Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect)
+
+
+def _split(probe: Probe, max_lights: int) -> tuple[list[Light], Tensor]:
+    """Levelled lights, and an ambient map that is not. Levelling first would widen a sun."""
+    to_level, (lights, ambient) = probe.camera.to_level(), split(probe.tensor, max_lights)
+    lights = [replace(light, direction=tuple((to_level @ torch.tensor(light.direction)).tolist())) for light in lights]
+    return lights, ambient
+
+
+def _harmonics(radiance: Tensor, camera: Camera) -> np.ndarray:
+    return harmonics.window(harmonics.project(radiance, camera.to_level())).numpy()
 
 
 def _holding(probe: Probe, radiance: Tensor, step: str) -> Probe:

@@ -20,6 +20,7 @@ from chromeball.progress import log
 
 FORMAT_VERSION = 1
 _ATTRIBUTE = "chromeball"
+_JOB_ATTRIBUTE = "chromeball_job"
 
 
 @dataclass(frozen=True)
@@ -80,18 +81,20 @@ class Probe:
         camera, record = _read_header(path) or (Camera(), Record(path.name, sha256(path)))
         return cls(radiance.numpy(), camera, record)
 
-    def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
+    def save(self, path: str | os.PathLike[str], force: bool = False, job: str | None = None) -> Path:
         """Writes `.exr`, or `.hdr` with its record in `NAME.hdr.json`.
 
-        Without `force` it replaces only a probe from the same source name and method.
+        Without `force` it replaces only a probe from the same source name and method. An `.exr` keeps `job`,
+        by which a batch knows its finished work.
         """
         path = Path(path)
         check_destination(path, self.record, force)
         if not force and (old := read_record(path)) and old.sha256 != self.record.sha256:
             log.warning("%s: replacing the probe of an earlier, different %s", path, old.source)
         header = {"format": FORMAT_VERSION, "camera": asdict(self.camera), **asdict(self.record)}
+        attributes = {_ATTRIBUTE: json.dumps(header)} | ({_JOB_ATTRIBUTE: job} if job else {})
         with replacing(path) as partial:
-            write_hdr(partial, self.radiance, path.suffix, {_ATTRIBUTE: json.dumps(header)})
+            write_hdr(partial, self.radiance, path.suffix, attributes)
             if sidecar := _sidecar(path):
                 write_text(sidecar, json.dumps({**header, "map_sha256": sha256(partial)}, indent=2) + "\n")
         return path
@@ -103,6 +106,11 @@ def read_record(path: Path) -> Record | None:
         if path.suffix.lower() in HDR_SUFFIXES and (header := _read_header(path)):
             return header[1]
     return None
+
+
+def read_job(path: Path) -> str | None:
+    """The `job` that a probe was saved with."""
+    return read_attribute(path, _JOB_ATTRIBUTE)
 
 
 def check_destination(path: Path, record: Record, force: bool) -> None:

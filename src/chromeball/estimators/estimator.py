@@ -12,6 +12,7 @@ from PIL import Image
 
 from chromeball.errors import require
 from chromeball.estimators.finish import Sighting, finish
+from chromeball.estimators.instant.guessing import Guessing
 from chromeball.estimators.settings import CENTRE, Method, Settings, check_fov, check_position
 from chromeball.estimators.shading import Shading
 from chromeball.files.photos import Photo, PhotoSource, read_photo
@@ -44,7 +45,8 @@ class Estimator:
         asked = Settings(method=method, **settings)
         self.device = choose_device(asked.device)
         chosen, reason = choose_method(self.device) if method == "auto" else (method, "as asked")
-        log.info("%s on %s: %s", chosen, describe(self.device), reason)
+        self.choice = f"{chosen} on {describe(self.device)}: {reason}"
+        log.info("%s", self.choice)
         self.settings = replace(asked, method=chosen)
         self.engine = _engine(self.settings, self.device)
 
@@ -86,7 +88,10 @@ class Estimator:
     def probe(self, photo: Photo, position: Position = CENTRE, job: int = 1) -> Probe:
         """The second half. `job` is how many photos there are in all, which decides whether compiling pays."""
         self.engine.prepare(job)
-        sighting = self.engine.sight(photo, position)
+        return self.finished(photo, position, self.engine.sight(photo, position))
+
+    def finished(self, photo: Photo, position: Position, sighting: Sighting) -> Probe:
+        """What follows the models. It runs on the CPU, and in any thread."""
         settings = self.settings.recorded()
         radiance = finish(sighting, photo if settings.get("finish") else None)
         if self.settings.paints:
@@ -131,6 +136,4 @@ def _engine(settings: Settings, device: torch.device) -> Engine:
         return Painting(settings, device)
     if settings.method == "shading":
         return Shading(settings, device)
-    from chromeball.estimators.instant.guessing import Guessing
-
     return Guessing(settings, device)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -13,12 +14,13 @@ from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, luminance
 from chromeball.light.exposure import clipping
-from chromeball.light.frame import directions, lookup, resize, sample
+from chromeball.light.frame import direction, directions, resize, sample
 
 _COARSE = 32
 _FEATHER = 0.12
 """The share of the way from the photo's edge to its centre over which it fades in."""
 
+View = tuple[slice, slice]
 Harden = Callable[[Tensor, Tensor], Tensor]
 """Adds a sun to a finished map. Its second argument, `unseen`, is 1 where the photo allows one."""
 
@@ -44,37 +46,40 @@ def finish(sighting: Sighting, photo: Photo | None) -> Tensor:
     radiance = sighting.radiance
     if photo is None:
         return sighting.harden(radiance, torch.ones(radiance.shape[:2]))
-    shown, inside = _project(photo.linear(len(radiance)), sighting.camera, len(radiance))
+    view, shown, inside = _project(photo.linear(len(radiance)), sighting.camera, len(radiance))
     clipped = clipping(shown.amax(-1))
-    radiance = radiance * _correction(radiance, shown, inside.ceil() * (1 - clipped))
+    radiance = _correction(radiance, view, shown, inside.ceil() * (1 - clipped)).mul_(radiance)
     # Where the photo clips it is only a lower bound, and the map knows more.
-    shown = torch.lerp(shown, shown.maximum(radiance), clipped[..., None])
-    radiance = torch.lerp(radiance.sqrt(), shown.sqrt(), inside[..., None]).square()
-    return sighting.harden(radiance, 1 - inside * (1 - clipped)) * photo.scale
+    shown = torch.lerp(shown, shown.maximum(radiance[view]), clipped[..., None])
+    radiance[view] = torch.lerp(radiance[view].sqrt(), shown.sqrt(), inside[..., None]).square()
+    unseen = torch.ones(radiance.shape[:2])
+    unseen[view] = 1 - inside * (1 - clipped)
+    return sighting.harden(radiance, unseen) * photo.scale
 
 
-def _project(photo: Tensor, camera: Camera, height: int) -> tuple[Tensor, Tensor]:
-    """The photo as a map, and its weight there: 1 in the middle, fading to 0 at its edges."""
+def _project(photo: Tensor, camera: Camera, height: int) -> tuple[View, Tensor, Tensor]:
+    """The part of a map that holds the photo, the photo there, and its weight: 1 in the middle, 0 at its edges."""
     shrink = max(photo.shape[:2]) / (2 * max(camera.half_extent) * height / math.pi)
     if shrink > 1:
         size = [math.ceil(side / shrink) for side in photo.shape[:2]]
         photo = F.interpolate(photo.permute(2, 0, 1)[None], size, mode="bilinear", antialias=True)[0].permute(1, 2, 0)
     across, down = (math.ceil(math.atan(half) / math.pi * height) for half in camera.half_extent)
     view = slice(max(height // 2 - down, 0), height // 2 + down + 1), slice(height - across, height + across)
-    points = camera.project(directions(height)[view])
+    ticks = (torch.arange(2 * height) + 0.5) * (math.pi / height)
+    points = camera.project(direction(ticks[view[1]] - math.pi, math.pi / 2 - ticks[:height, None][view[0]]))
     fade = ((1 - points.abs()) / _FEATHER).clamp(0, 1)
-    shown, inside = torch.zeros(height, 2 * height, 3), torch.zeros(height, 2 * height)
-    shown[view], inside[view] = sample(photo, points), (fade.square() * (3 - 2 * fade)).prod(-1)
-    return shown, inside
+    return view, sample(photo, points), (fade.square() * (3 - 2 * fade)).prod(-1)
 
 
-def _correction(radiance: Tensor, shown: Tensor, usable: Tensor) -> Tensor:
+def _correction(radiance: Tensor, view: View, shown: Tensor, usable: Tensor) -> Tensor:
     """One gain for the whole map, times a smooth one near the photo's edges, so that it leaves no frame."""
-    height = min(_COARSE, len(radiance))
-    ours, theirs, weight = (
-        resize(values, height).flatten(0, 1)
-        for values in (radiance * usable[..., None], shown * usable[..., None], usable[..., None])
-    )
+    height, whole = min(_COARSE, len(radiance)), torch.zeros(radiance.shape)
+
+    def coarse(values: Tensor | float) -> Tensor:
+        whole[view] = values * usable[..., None]
+        return resize(whole, height).flatten(0, 1).clone()
+
+    ours, theirs, weight = coarse(radiance[view]), coarse(shown), coarse(1.0)[:, :1]
     seen = weight[:, 0] > 0
     ours, theirs, weight = ours[seen] / weight[seen] + 1e-5, theirs[seen] / weight[seen] + 1e-5, weight[seen]
     ours_level, their_level = ((luminance(each) ** (1 / PAPER_GAMMA)) @ weight[:, 0] + 1e-3 for each in (ours, theirs))
@@ -82,4 +87,15 @@ def _correction(radiance: Tensor, shown: Tensor, usable: Tensor) -> Tensor:
     rays = directions(height).view(-1, 3)
     nearness = (70 * (rays @ rays[seen].T - 1)).clamp(min=-30).exp() * weight.T
     local = nearness @ (theirs / (gain * ours)).log().clamp(-2.5, 2.5) / (nearness.sum(1, keepdim=True) + 0.5)
-    return lookup(gain * local.exp().view(height, -1, 3), directions(len(radiance)))
+    down, across = _enlarging(height, len(radiance))
+    wide = (gain * local.exp()).view(height, -1, 3).mT.reshape(3 * height, -1) @ across
+    return (down @ wide.view(height, 3, -1).mT.flatten(1)).view_as(radiance)
+
+
+@lru_cache(maxsize=4)
+def _enlarging(rows: int, height: int) -> tuple[Tensor, Tensor]:
+    """`lookup` at every texel of a larger map, as a product on each side."""
+    places, nodes = (torch.arange(2 * height) + 0.5) * (rows / height) - 0.5, torch.arange(2 * rows)
+    down = places[:height, None].clamp(0, rows - 1) - nodes[:rows]
+    across = (places - nodes[:, None] + rows) % (2 * rows) - rows
+    return (1 - down.abs()).clamp(min=0), (1 - across.abs()).clamp(min=0)

@@ -1,6 +1,7 @@
 """Nine spherical harmonics of radiance, ordered by l(l+1)+m, with every sign positive (as in three.js)."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -23,9 +24,11 @@ def basis(rays: Tensor) -> Tensor:
 def project(radiance: Tensor, rotation: Tensor | None = None) -> Tensor:
     """The coefficients of maps, `(..., 9, channels)`, after an optional rotation of their light."""
     height = min(max(radiance.shape[-3], 64), 256)
-    rays = directions(height, radiance.device)
-    weights = basis(rays if rotation is None else rays @ rotation.T) * solid_angles(height, radiance.device)[..., None]
-    return weights.flatten(0, 1).T @ resize(radiance, height).flatten(-3, -2)
+    coefficients = (resize(radiance, height).flatten(-3, -2).mT @ _weights(height, radiance.device)).mT
+    if rotation is None:
+        return coefficients
+    rays = directions(4, radiance.device).view(-1, 3)  # turned, the nine functions are sums of the same nine
+    return basis(rays @ rotation.T).T @ torch.linalg.pinv(basis(rays)).T @ coefficients
 
 
 def sh_irradiance(coefficients: Tensor, normals: Tensor) -> Tensor:
@@ -35,11 +38,21 @@ def sh_irradiance(coefficients: Tensor, normals: Tensor) -> Tensor:
 
 def window(coefficients: Tensor) -> Tensor:
     """`(9, channels)` coefficients, blurred just enough that irradiance is nowhere negative. Energy is unchanged."""
-    normals = directions(64, coefficients.device).view(-1, 3)
+    transport = _transport(coefficients.device)
     margin = 0.005 * math.pi * CONSTANTS[0] * coefficients[0]  # covers the dips between those normals
     exponents = (_BANDS * (_BANDS + 1) / 2).to(coefficients)[:, None]
     for kept in torch.linspace(1, 0, 201):
         blurred = coefficients * kept**exponents
-        if (sh_irradiance(blurred, normals) >= margin).all():
+        if (transport @ blurred >= margin).all():
             break
     return blurred
+
+
+@lru_cache(maxsize=4)
+def _weights(height: int, device: torch.device) -> Tensor:
+    return (basis(directions(height, device)) * solid_angles(height, device)[..., None]).flatten(0, 1)
+
+
+@lru_cache(maxsize=4)
+def _transport(device: torch.device) -> Tensor:
+    return sh_irradiance(torch.eye(9, device=device), directions(64, device).view(-1, 3))

@@ -7,6 +7,7 @@ the difference fits `TOLERANCE`. The split therefore holds even in renderers who
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +15,7 @@ from torch import Tensor
 
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, direction, directions, energy, resize, solid_angles
-from chromeball.light.shading import irradiance
+from chromeball.light.shading import cosine_transport, shade
 
 Triple = tuple[float, float, float]
 
@@ -27,6 +28,7 @@ _CONTRAST = 6.0
 """A source is this many times as bright as the mean of the rest."""
 _LEAST_SHARE = 0.02
 """A source gives at least this share of the peak irradiance."""
+_RING = torch.stack([wave(torch.arange(24) * (math.pi / 12)) for wave in (torch.cos, torch.sin)], -1)
 
 
 @dataclass(frozen=True)
@@ -52,16 +54,16 @@ class Light:
 def split(radiance: Tensor, max_lights: int) -> tuple[list[Light], Tensor]:
     """The key lights of one map, strongest first, and the map without them."""
     small = resize(radiance, _HEIGHT)
-    peak = irradiance(small, directions(16)).amax((0, 1))
-    patches = _patches(small.amax(-1), _LEAST_SHARE * float(peak.max()))[:max_lights]
+    peak, level = shade(_facing(), small).amax(0), small.amax(-1)
+    patches = _patches(level, _LEAST_SHARE * float(peak.max()))[:max_lights]
     owner = torch.full(small.shape[:2], -1)
     for index, patch in reversed(list(enumerate(patches))):
         owner[_spread(patch)] = index
     coarse = (torch.arange(2 * len(radiance)) * 2 + 1) * _HEIGHT // (2 * len(radiance))
-    fine_owner = owner.to(torch.int16)[coarse[: len(radiance), None], coarse]
+    fine_owner = owner.to(torch.int16).index_select(1, coarse).index_select(0, coarse[: len(radiance)])
     sources = []
     for index, patch in enumerate(patches):
-        around = small.amax(-1)[_spread(patch) & ~patch]
+        around = level[_spread(patch) & ~patch]
         source = _Source(radiance, fine_owner == index, peak.clamp(min=0.1 * float(peak.max())))
         if len(source.level) and source.level.max() > around.median():
             sources.append((source, float(around.median())))
@@ -85,6 +87,11 @@ def tangents(towards: Tensor) -> Tensor:
     return torch.stack([first, torch.linalg.cross(towards, first)])
 
 
+@cache
+def _facing() -> Tensor:
+    return cosine_transport(directions(16).view(-1, 3), 32).T.contiguous().T  # the layout that `shade` is quick on
+
+
 class _Source:
     """The texels of one patch, at the map's own size."""
 
@@ -92,19 +99,22 @@ class _Source:
         self.texels = rows, columns = where.nonzero(as_tuple=True)
         step = math.pi / len(radiance)
         self.rays = direction((columns + 0.5) * step - math.pi, math.pi / 2 - (rows + 0.5) * step)
-        self.level = radiance[self.texels].amax(-1)
-        self.flux = radiance[self.texels] * solid_angles(len(radiance))[self.texels][:, None]
+        values = radiance[self.texels]
+        self.level = values.amax(-1)
+        self.flux = values * solid_angles(len(radiance))[self.texels][:, None]
         self.peak = peak
+        self.errors: dict[float, float] = {}
 
     def kept(self, floor: float) -> Tensor:
         return torch.where(self.level > floor, floor / self.level, 1)[:, None]
 
     def error(self, floor: float) -> float:
         """The largest irradiance error of treating it as one direction, which is on surfaces that it grazes."""
-        flux = self.flux * (1 - self.kept(floor))
-        around = torch.arange(24) * (math.pi / 12)
-        normals = torch.stack([around.cos(), around.sin()], -1) @ tangents(self._centre(flux))
-        return float(((normals @ self.rays.T).clamp_(min=0) @ flux / self.peak).max())
+        if floor not in self.errors:
+            flux = self.flux * (1 - self.kept(floor))
+            normals = _RING @ tangents(self._centre(flux))
+            self.errors[floor] = float(((normals @ self.rays.T).clamp_(min=0) @ flux / self.peak).max())
+        return self.errors[floor]
 
     def lowest_floor(self, floor: float, allowance: float) -> float:
         if self.error(floor) <= allowance:
@@ -135,6 +145,8 @@ def _patches(level: Tensor, least_flux: float) -> list[Tensor]:
 
     def within(region: Tensor, threshold: float) -> list[Tensor]:
         bright = region & (level > threshold)
+        if not bright.any():
+            return []
         labels = _components(_spread(bright)) * bright  # spreading joins the panes of a window
         flux = torch.bincount(labels.flatten(), ((level - threshold) * areas).flatten())
         found: list[Tensor] = []
@@ -152,9 +164,9 @@ def _patches(level: Tensor, least_flux: float) -> list[Tensor]:
 
 def _components(mask: Tensor) -> Tensor:
     """One positive label for each connected part of a mask, and 0 outside it."""
-    labels = torch.arange(1, mask.numel() + 1).view_as(mask) * mask
+    labels = torch.arange(1, mask.numel() + 1, dtype=torch.int32).view_as(mask) * mask
     while True:
-        grown = labels.flatten()[_spread(labels) - 1] * mask
+        grown = F.pad(labels.flatten(), (1, 0)).index_select(0, _spread(labels).flatten()).view_as(mask) * mask
         if torch.equal(grown, labels):
             return labels
         labels = grown

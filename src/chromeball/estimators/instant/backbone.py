@@ -51,8 +51,9 @@ class Backbone:
         self.device = device
 
     @torch.no_grad()
-    def __call__(self, photos: Sequence[Image.Image], aspect: float) -> Patches:
-        width, height = input_size(aspect)
+    def __call__(self, photos: Sequence[Image.Image], *aspects: float) -> Patches:
+        """With one aspect for all, or one for each. They must share an `input_size`."""
+        width, height = input_size(aspects[0])
         soft = (round(width * _SHARPNESS), round(height * _SHARPNESS))
         resized = [photo.resize(soft, Image.Resampling.LANCZOS).resize((width, height)) for photo in photos]
         srgb = torch.stack([to_tensor(photo) for photo in resized]).to(self.device) / 255
@@ -64,5 +65,5 @@ class Backbone:
         clipped = F.avg_pool2d((srgb.amax(-1)[:, None] > 0.97).float(), PATCH)
         colours = torch.cat([F.pixel_unshuffle((quarters + 1e-3).log(), 2), clipped], 1).flatten(2).mT
         points = pixel_centres(height // PATCH, width // PATCH, self.device).flatten(0, 1)
-        points = points * points.new_tensor([min(aspect, 1), min(1 / aspect, 1)])
+        points = points * points.new_tensor([[[min(aspect, 1), min(1 / aspect, 1)]] for aspect in aspects])
         return Patches(features, colours, points.expand(len(photos), -1, -1))

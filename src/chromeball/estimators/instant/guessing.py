@@ -1,15 +1,19 @@
 """The `instant` estimator."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save
+from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.estimators.finish import Harden, Sighting, unchanged
-from chromeball.estimators.instant.backbone import Backbone
+from chromeball.estimators.instant.backbone import Backbone, input_size
 from chromeball.estimators.instant.contrast import add_sun, deepen_shade
 from chromeball.estimators.instant.head import Head, Member
 from chromeball.estimators.instant.sky import confidence, likeliest, soft_light
@@ -22,6 +26,18 @@ from chromeball.models.loading import reading
 
 HEAD_FILE = "head.safetensors"
 _FORMAT = {"chromeball": "instant head 1"}
+
+
+class _Guess(NamedTuple):
+    """For one photo, in the level frame."""
+
+    camera: Camera
+    soft: Tensor
+    colour: Tensor
+    towards: Tensor
+    contrast: float
+    sunny: float
+    confidence: float
 
 
 class Guessing:
@@ -41,21 +57,47 @@ class Guessing:
     def prepare(self, photos: int) -> None:
         self.loaded  # noqa: B018
 
-    @torch.no_grad()
     def sight(self, photo: Photo, position: tuple[float, float]) -> Sighting:
+        return next(self.sights([photo]))
+
+    def sights(self, photos: Sequence[Photo]) -> Iterator[Sighting]:
+        """In one batch for each shape of photo. A full-size map is made only when its turn comes."""
+        shapes, guesses = defaultdict(list), dict[int, _Guess]()
+        for index, photo in enumerate(photos):
+            shapes[input_size(photo.visible_aspect)].append(index)
+        for indices in shapes.values():
+            guesses.update(zip(indices, self._guess([photos[index] for index in indices]), strict=True))
+        for index in range(len(photos)):
+            yield self._mapped(guesses[index])
+
+    @torch.no_grad()
+    def _guess(self, photos: Sequence[Photo]) -> list[_Guess]:
         head, backbone = self.loaded
-        known = photo.fov_degrees and Camera(photo.fov_degrees, photo.aspect).reframed(photo.visible_aspect).fov_degrees
-        angles, sky = head(backbone([photo.image], photo.visible_aspect), known)
-        fov, pitch, roll = (round(angle, 1) for angle in angles[0].tolist())
-        camera = Camera(known or fov, photo.visible_aspect, pitch, roll)
+        aspects = [photo.visible_aspect for photo in photos]
+        known = [
+            photo.fov_degrees and Camera(photo.fov_degrees, photo.aspect).reframed(photo.visible_aspect).fov_degrees
+            for photo in photos
+        ]
+        angles, sky = head(backbone([photo.image for photo in photos], *aspects), known)
+        cameras = [
+            Camera(given or round(fov, 1), aspect, round(pitch, 1), round(roll, 1))
+            for given, aspect, (fov, pitch, roll) in zip(known, aspects, angles.tolist(), strict=True)
+        ]
         towards = likeliest(sky.key)
-        level, colour = (part[0].cpu() for part in soft_light(sky, towards, 96))
-        direction, contrast = towards[0].cpu(), float(sky.contrast_stops)
-        harden: Harden = partial(add_sun, towards=direction @ camera.to_level(), colour=colour, contrast=contrast)
-        if sky.sunny <= 0:
-            level, harden = deepen_shade(level, direction, contrast), unchanged
-        radiance = lookup(level, directions(self.settings.width // 2) @ camera.to_level().T).contiguous()
-        return Sighting(radiance, camera, harden, confidence=round(float(confidence(sky.key, towards)), 3))
+        tensors = (part.cpu() for part in (*soft_light(sky, towards, 96), towards))
+        numbers = (part.tolist() for part in (sky.contrast_stops, sky.sunny, confidence(sky.key, towards)))
+        return [_Guess(*parts) for parts in zip(cameras, *tensors, *numbers, strict=True)]
+
+    def _mapped(self, guess: _Guess) -> Sighting:
+        level, to_level = guess.soft, guess.camera.to_level()
+        harden: Harden = partial(
+            add_sun, towards=guess.towards @ to_level, colour=guess.colour, contrast=guess.contrast
+        )
+        if guess.sunny <= 0:
+            level, harden = deepen_shade(level, guess.towards, guess.contrast), unchanged
+        rays = (to_level @ directions(self.settings.width // 2).view(-1, 3).T).T  # thrice as quick this way round
+        radiance = lookup(level, rays).contiguous().view(-1, self.settings.width, 3)
+        return Sighting(radiance, guess.camera, harden, confidence=round(guess.confidence, 3))
 
 
 def load_head(path: Path) -> Head:

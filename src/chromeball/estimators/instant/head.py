@@ -39,12 +39,16 @@ class Head(nn.Module):
         self.members: Any = nn.ModuleList(members)
         self.register_buffer("spread", spread)
 
-    def forward(self, patches: Patches, fov_degrees: float | None = None) -> tuple[Tensor, Sky]:
-        """Each photo's field of view, pitch and roll in degrees, and its light in the level frame."""
+    def forward(self, patches: Patches, fov_degrees: Sequence[float | None]) -> tuple[Tensor, Sky]:
+        """Each photo's field of view, pitch and roll in degrees, and its light in the level frame.
+
+        A photo's entry in `fov_degrees`, where it is known, takes the place of the estimate.
+        """
         patches = patches._replace(features=(patches.features - self.spread[0]) / self.spread[1])
         readings = [member.read(patches) for member in self.members]
         camera = torch.stack([reading.camera for reading in readings]).mean(0)
-        camera[:, 0] = fov_degrees or camera[:, 0].clamp(25, 130)
+        known = camera.new_tensor([degrees or 0 for degrees in fov_degrees])
+        camera[:, 0] = known.where(known > 0, camera[:, 0].clamp(25, 130))
         skies = [member.light(reading, camera) for member, reading in zip(self.members, readings, strict=True)]
         every = Sky(*map(torch.stack, zip(*skies, strict=True)))
         sky = Sky(*(part.mean(0) for part in every))._replace(key=every.key.exp().mean(0).log())
@@ -117,10 +121,10 @@ class _Block(nn.Module):
 
     def forward(self, tokens: Tensor, others: Tensor | None = None) -> Tensor:
         def dropped(branch: Tensor) -> Tensor:
-            return branch * F.dropout(torch.ones_like(branch[:, :1]), self.dropout, self.training)
+            return branch * F.dropout(torch.ones_like(branch[:, :1]), self.dropout) if self.training else branch
 
         normed = self.before(tokens)
-        others = normed if others is None else others
+        others = normed[:] if others is None else others  # given one tensor thrice, torch takes a slower path
         tokens = tokens + dropped(self.attention(normed, others, others, need_weights=False)[0])
         return tokens + dropped(self.mlp(self.between(tokens)))
 
