@@ -35,15 +35,13 @@ class Dataset:
         making = f"`chromeball dataset {kind}`"
         require((folder / MANIFEST).is_file(), f"{folder}: not a dataset, for it has no {MANIFEST}; {making} makes one")
         manifest = read_record(folder / MANIFEST, *MANIFEST_KEYS)
-        require(
-            manifest["kind"] == kind, f"{folder}: is a dataset for {manifest['kind']}; {making} makes one for {kind}"
-        )
+        require(manifest["kind"] == kind, f"{folder}: is a dataset for {manifest['kind']}; use one from {making}")
         self.folder, self.settings = folder, manifest["settings"]
         tables, identity = [np.zeros((0, 5), np.int64)], digest(manifest)
         for shard in range(manifest["shards"]):
             if (index := read_index(folder, shard, identity)) is None:
                 raise ChromeballError(
-                    f"{shard_paths(folder, shard)[0]}: is missing or cut short; run {making} again to finish the dataset"
+                    f"{shard_paths(folder, shard)[0]}: is missing or cut short; run {making} again to finish it"
                 )
             tables.append(np.array([[shard, *row] for row in index["samples"]], np.int64).reshape(-1, 5))
         self.places = np.concatenate(tables)

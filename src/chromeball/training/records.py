@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,3 +53,13 @@ def remove_partials(folder: Path) -> None:
     """What `replacing` leaves when its process is killed."""
     for path in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
         path.unlink(missing_ok=True)
+
+
+def stamp(path: Path) -> str:
+    """Tells files apart without reading them whole, and survives a copy."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                file.seek((size := path.stat().st_size) // 2)
+                return f"{size}:{zlib.crc32(file.read(4096)):08x}"
+    return ""

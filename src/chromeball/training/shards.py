@@ -2,18 +2,26 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from chromeball.batch.spread import spread
+from chromeball.batch.spread import Crew, hiring
 from chromeball.batch.spreading import Spreading
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, replacing
 from chromeball.progress import log, track
 from chromeball.training.dataset import INDEX_KEYS, MANIFEST, MANIFEST_KEYS, read_index, shard_paths
-from chromeball.training.records import differences, digest, read_record, remove_partials, seed_from, write_record
+from chromeball.training.records import (
+    differences,
+    digest,
+    read_record,
+    remove_partials,
+    seed_from,
+    stamp,
+    write_record,
+)
 from chromeball.training.samples import END, Sample, pack
 
 __all__ = ["Maker", "Sample", "Source", "build_dataset", "check_folder"]
@@ -25,6 +33,8 @@ class Source(NamedTuple):
     """The same wherever the sources lie. Its samples' seed follows from it."""
     group: int = 0
     """Training draws equally from every group."""
+    details: Any = None
+    """For the maker."""
 
 
 class Maker(Protocol):
@@ -48,10 +58,12 @@ def build_dataset(
     scheduler: str | None = None,
     workers: int | None = None,
     shard: str | None = None,
+    survey: Callable[[Crew], Mapping[str, str]] = lambda crew: {},
 ) -> Path:
     """Makes the shards that are missing. `settings` is all that shapes the samples, besides the seed.
 
-    `start` is pickled, and called with the device once in each process that has work.
+    `start` is pickled, and called with the device once in each process that has work. `survey` runs first, if
+    there is any, and gives the names of sources to leave out, each with the reason.
     """
     spreading = Spreading(scheduler=scheduler, workers=workers, shard=shard)
     parts = [sources[first : first + per_shard] for first in range(0, len(sources), per_shard)]
@@ -67,15 +79,17 @@ def build_dataset(
         log.warning("skipped earlier: %s", reason)
 
     items = ((number, [each._replace(path=each.path.absolute()) for each in parts[number]]) for number in missing)
-    packer = partial(_Packer, folder.absolute(), identity, seed, partial(start, device))
     try:
-        for (number, _), outcome in track(spread(packer, items, spreading) if missing else (), "shards", len(missing)):
-            if isinstance(outcome, ChromeballError):
-                log.error("error: shard %d, which starts with %s: %s", number, parts[number][0].path, outcome)
-                continue
-            tallies[number] = outcome
-            for reason in outcome.skipped:
-                log.warning("skipped: %s", reason)
+        with hiring(spreading if missing else Spreading()) as crew:
+            unwanted = survey(crew) if missing else {}
+            packer = partial(_Packer, folder.absolute(), identity, seed, unwanted, partial(start, device))
+            for (number, part), outcome in track(crew(packer, items), "shards", len(missing)):
+                if isinstance(outcome, ChromeballError):
+                    log.error("error: shard %d, which starts with %s: %s", number, part[0].path, outcome)
+                    continue
+                tallies[number] = outcome
+                for reason in outcome.skipped:
+                    log.warning("skipped: %s", reason)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("finished shards are kept; run the same command to resume") from None
 
@@ -105,9 +119,13 @@ class _Tally(NamedTuple):
     skipped: list[str]
 
 
+@dataclass
 class _Packer:
-    def __init__(self, folder: Path, identity: str, seed: int, start: Callable[[], Maker]) -> None:
-        self.folder, self.identity, self.seed, self.start = folder, identity, seed, start
+    folder: Path
+    identity: str
+    seed: int
+    unwanted: Mapping[str, str]
+    start: Callable[[], Maker]
 
     @cached_property
     def maker(self) -> Maker:
@@ -119,11 +137,12 @@ class _Packer:
 
     def _write(self, number: int, sources: list[Source]) -> _Tally:
         maker, (tar, index) = self.maker, shard_paths(self.folder, number)
-        places, skipped, stamps = list[list[int]](), {}, [_stamp(source.path) for source in sources]
+        places, skipped, stamps = list[list[int]](), {}, [stamp(source.path) for source in sources]
         index.unlink(missing_ok=True)
         with replacing(tar) as unfinished, unfinished.open("wb") as file:
             for source in sources:
                 try:
+                    require(source.name not in self.unwanted, self.unwanted.get(source.name, ""))
                     read = maker.read(source)
                 except ChromeballError as error:
                     skipped[source.name] = str(error) if source.path.name in str(error) else f"{source.path}: {error}"
@@ -166,7 +185,7 @@ def _finished(folder: Path, number: int, identity: str, sources: Sequence[Source
     index = read_index(folder, number, identity)
     if index is None or not index["samples"]:
         return None
-    changed = [source for source, stamp in zip(sources, index["stamps"], strict=True) if _stamp(source.path) != stamp]
+    changed = [source for source, old in zip(sources, index["stamps"], strict=True) if stamp(source.path) != old]
     for source in changed:
         require(
             source.name in index["skipped"],
@@ -174,13 +193,3 @@ def _finished(folder: Path, number: int, identity: str, sources: Sequence[Source
             "delete that shard to remake it, or use another -o",
         )
     return None if changed else _Tally(len(index["samples"]), list(index["skipped"].values()))
-
-
-def _stamp(path: Path) -> str:
-    """Tells files apart without reading them whole, and survives a copy."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                file.seek((size := path.stat().st_size) // 2)
-                return f"{size}:{zlib.crc32(file.read(4096)):08x}"
-    return ""

@@ -234,7 +234,7 @@ def _accelerator(options: Training, half: str, sharing: Any) -> Iterator[Any]:
         yield accelerator
     except torch.OutOfMemoryError as error:
         raise ChromeballError(
-            f"out of memory on {device.type}; lower --batch-size and raise --accumulation, and keep gradient checkpointing"
+            f"out of memory on {device.type}; trade --batch-size for --accumulation, and keep gradient checkpointing"
         ) from error
     finally:
         AcceleratorState._reset_state(True)  # it is global, and would bind the next run to this device and precision

@@ -1,10 +1,12 @@
 """The estimator for every method that paints."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import torch
+from torch import Tensor
 
 from chromeball.diffusion.canvas import Placement, letterbox
 from chromeball.diffusion.memory import Footprint
@@ -54,25 +56,33 @@ class Painting:
             painter.compile()
 
     def sight(self, photo: Photo, position: tuple[float, float]) -> Sighting:
-        settings, (painter, footprint) = self.settings, self.loaded
-        job = Job(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
-        if settings.method == "iterative":
-            weights = fingerprint(list(locate(settings).values()))
-            job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
-        with needing(self.device, max(footprint.frame, footprint.decode)):
-            balls = RECIPES[settings.method](job)
+        settings = self.settings
+        job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
         pictures = {
             ball_label(ev) + stage: to_image(ball)
             for stage, bracket in stages.items()
             for ev, ball in zip(settings.ev, bracket, strict=True)
         }
-        if isinstance(job.medians, SavedRounds):
-            job.medians.discard()
         camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
         view = BallView.in_picture(camera, settings.diameter / settings.canvas, position)
         sighting = sight_bracket(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
         return replace(sighting, balls=pictures)
+
+    def paint(
+        self, photo: Photo, position: tuple[float, float], recipe: Callable[[Job], Tensor], seed: int
+    ) -> tuple[Job, Tensor]:
+        """The finished job, and the recipe's bracket."""
+        settings, (painter, footprint) = replace(self.settings, seed=seed), self.loaded
+        job = Job(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
+        if settings.method == "iterative":
+            weights = fingerprint(list(locate(settings).values()))
+            job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
+        with needing(self.device, max(footprint.frame, footprint.decode)):
+            balls = recipe(job)
+        if isinstance(job.medians, SavedRounds):
+            job.medians.discard()
+        return job, balls
 
     def _place(self, photo: Photo, position: tuple[float, float]) -> Placement:
         return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, position)

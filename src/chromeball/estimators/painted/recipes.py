@@ -52,6 +52,11 @@ def single(job: Job) -> Tensor:
 
 
 def iterative(job: Job) -> Tensor:
+    return job.refine(median_rounds(job))
+
+
+def median_rounds(job: Job) -> Tensor:
+    """The last round's median: `iterative` without its refining pass."""
     median = None
     for index in range(job.settings.rounds):
         if index not in job.medians:
@@ -59,7 +64,7 @@ def iterative(job: Job) -> Tensor:
             job.medians[index] = _median(job.paint(how, median, job.settings.balls_per_round))
         median = job.medians[index]
     assert median is not None
-    return job.refine(median)
+    return median
 
 
 def turbo_sdedit(job: Job) -> Tensor:

@@ -83,12 +83,15 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
         else:
             depth.model.to(device)
         denoiser = Denoiser(unet, controlnet, switch, settings.canvas, settings.control_scale, graphs)
-    with reading(folders["base"] / "scheduler"):
+    return Painter(
+        denoiser, Autoencoder(vae, plan.tiled), depth, text, load_scheduler(folders["base"]), plan
+    ), footprint
+
+
+def load_scheduler(base: Path) -> Any:
+    with reading(base / "scheduler"):
         # The paper's diffusers ended on the smallest sigma; today's default ends on zero.
-        scheduler = UniPCMultistepScheduler.from_pretrained(
-            folders["base"] / "scheduler", final_sigmas_type="sigma_min"
-        )
-    return Painter(denoiser, Autoencoder(vae, plan.tiled), depth, text, scheduler, plan), footprint
+        return UniPCMultistepScheduler.from_pretrained(base / "scheduler", final_sigmas_type="sigma_min")
 
 
 def measure(

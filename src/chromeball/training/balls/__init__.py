@@ -1,0 +1,1 @@
+"""DiffusionLight's two LoRAs, and their datasets."""

@@ -1,0 +1,98 @@
+"""The Exposure LoRA's dataset: crops of HDR panoramas, each with a chrome ball at a random exposure."""
+
+import os
+import random
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.errors import require
+from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.light.ball import BallView, reflect, surface
+from chromeball.light.camera import Camera, pixel_centres
+from chromeball.light.colour import PAPER_GAMMA
+from chromeball.light.exposure import gain_to
+from chromeball.light.frame import lookup, resize
+from chromeball.light.rotation import yaw
+from chromeball.training.balls.duplicates import find_duplicates, read_panorama
+from chromeball.training.balls.settings import Crops
+from chromeball.training.balls.sources import Paths, gather
+from chromeball.training.balls.staging import centred, tone_mapped
+from chromeball.training.shards import Sample, Source, build_dataset
+
+_SAMPLES_PER_SHARD = 128
+
+
+def exposure_dataset(
+    panoramas: Paths,
+    output: str | os.PathLike[str],
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    shard: str | None = None,
+    **settings: Any,
+) -> Path:
+    """Makes, or finishes, a dataset for `train_exposure` from folders of panoramas. Keywords are those of `Crops`."""
+    options, sources = Crops(**settings), gather(panoramas, _panoramas_under)
+    require(find_spec("imagehash"), "finding duplicates needs an extra: install chromeball[train] (ImageHash)")
+    return build_dataset(
+        Path(output),
+        "exposure",
+        asdict(options),
+        sources,
+        partial(_Cropper, options),
+        seed=options.seed,
+        per_shard=max(1, _SAMPLES_PER_SHARD // options.crops),
+        scheduler=scheduler,
+        workers=workers,
+        shard=shard,
+        survey=partial(find_duplicates, sources, options.duplicate_distance),
+    )
+
+
+class _Cropper:
+    def __init__(self, options: Crops, device: str | None) -> None:
+        assert options.ball_size
+        self.options, self.place = options, centred(options.canvas, options.ball_size)
+        self.rays = Camera(options.fov, 1).rays(pixel_centres(options.canvas, options.canvas))
+        normal, eye = surface(3 * self.place.size - 2, BallView())  # every third point is a pixel's centre
+        self.reflections = reflect(eye, normal)
+
+    def read(self, source: Source) -> tuple[str, Tensor]:
+        return source.name, read_panorama(source.path)
+
+    def samples(self, read: tuple[str, Tensor], seed: int) -> Iterator[Sample]:
+        (name, panorama), options, chance = read, self.options, random.Random(seed)
+        # No finer than the rays, so that no light falls between them.
+        scene, mirrored = (
+            resize(panorama, min(len(panorama), rows))
+            for rows in (round(options.canvas * 180 / options.fov), 2 * self.place.size)
+        )
+        for index in range(options.crops):
+            degrees, ev = index * 360 / options.crops, chance.uniform(options.darkest_ev, 0)
+            view = lookup(scene, self.rays @ yaw(degrees).T)
+            gain = gain_to(view, 99, 0.9**PAPER_GAMMA)
+            fine = (lookup(mirrored, self.reflections @ yaw(degrees).T) * (gain * 2**ev)).clamp(max=1)
+            ball = F.avg_pool2d(fine.permute(2, 0, 1), 3, 3, 1, count_include_pad=False).permute(1, 2, 0)
+            yield {
+                "png": self.place.paste(tone_mapped(view * gain), tone_mapped(ball)),
+                "json": {"ev": ev, "source": name, "yaw_degrees": degrees, "gain": gain},
+            }
+
+
+def _panoramas_under(folder: Path) -> list[Path]:
+    found = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in HDR_SUFFIXES
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    require(found, f"{folder}: holds no .exr or .hdr files")
+    return found

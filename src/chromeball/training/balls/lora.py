@@ -1,0 +1,32 @@
+"""Trains the Exposure and the Turbo LoRA. They differ only in their data and their defaults."""
+
+import os
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from chromeball.errors import require
+from chromeball.models.table import LORA_FILE
+from chromeball.training.balls.settings import ExposureTraining, TurboTraining
+from chromeball.training.dataset import Dataset
+
+
+def train_exposure(data: str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> Path:
+    """Trains, or resumes, in a folder, and gives the LoRA's path. Keywords are those of `ExposureTraining`."""
+    return _train("exposure", Path(data), Path(output), ExposureTraining(**settings))
+
+
+def train_turbo(data: str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> Path:
+    """As `train_exposure`, with the keywords of `TurboTraining`."""
+    return _train("turbo", Path(data), Path(output), TurboTraining(**settings))
+
+
+def _train(kind: str, folder: Path, output: Path, options: ExposureTraining) -> Path:
+    require(find_spec("peft"), "training a LoRA needs an extra: install chromeball[train] (peft)")
+    data = Dataset(folder, kind)
+    from chromeball.training.balls.recipe import BallRecipe
+    from chromeball.training.trainer import train
+
+    train(output, kind, partial(BallRecipe, data, options), data, options, [LORA_FILE])
+    return output / LORA_FILE

@@ -1,0 +1,106 @@
+"""The Turbo LoRA's dataset: photos with the iterative method's median ball, merged to HDR and exposed anew."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from chromeball.batch.jobs import find_photos
+from chromeball.batch.spreading import Spreading
+from chromeball.errors import require
+from chromeball.estimators.painted.painting import Painting
+from chromeball.estimators.painted.recipes import median_rounds
+from chromeball.estimators.painted.setup import checkpoints, locate
+from chromeball.estimators.settings import CENTRE, Settings
+from chromeball.files.photos import Photo, read_photo
+from chromeball.light.exposure import merge_luminance
+from chromeball.models.devices import choose_device
+from chromeball.models.fetch import spellings
+from chromeball.progress import log
+from chromeball.training.balls.sources import Paths, gather, take_evenly
+from chromeball.training.balls.staging import tone_mapped
+from chromeball.training.records import digest, stamp
+from chromeball.training.shards import Sample, Source, build_dataset, check_folder
+
+_OF_THE_MAP = {"width", "finish"}
+_CHECKPOINTS = ("base", "controlnet", "exposure_lora")
+
+
+def turbo_dataset(
+    sources: Paths,
+    output: str | os.PathLike[str],
+    *,
+    photos: int | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    shard: str | None = None,
+    **settings: Any,
+) -> Path:
+    """Makes, or finishes, a dataset for `train_turbo` from folders of photos, which training then draws on equally.
+
+    `photos` takes only that many, evenly from the folders. Other keywords are those of `Settings`, for `iterative`.
+    """
+    options, parts = Settings(method="iterative", **settings), Spreading(shard=shard).part[1]
+    require(
+        photos is None or (isinstance(photos, int) and photos > 0),
+        f"--photos must be a whole number above zero, not {photos!r}",
+    )
+    if unused := [name for name in options.changed() if name not in options.used() - _OF_THE_MAP]:
+        log.warning("with these settings, the dataset ignores --%s", ", --".join(unused).replace("_", "-"))
+    found = gather(sources, find_photos)
+    chosen = take_evenly(found, photos or len(found), options.seed)
+    check_folder(Path(output))
+    recorded = {name: value for name, value in options.recorded().items() if name not in {*_OF_THE_MAP, *_CHECKPOINTS}}
+    return build_dataset(
+        Path(output),
+        "turbo",
+        recorded | {"weights": _weights(options)},
+        chosen,
+        partial(_Medians, _anchored(options), len(chosen) // parts // (workers or 1)),
+        seed=options.seed,
+        per_shard=1,  # a photo takes minutes
+        device=options.device,
+        scheduler=scheduler,
+        workers=workers,
+        shard=shard,
+    )
+
+
+class _Medians:
+    def __init__(self, settings: Settings, photos: int, device: str | None) -> None:
+        self.painting, self.photos = Painting(settings, choose_device(device)), photos
+
+    def read(self, source: Source) -> tuple[str, Photo]:
+        photo = read_photo(source.path, self.painting.longest)
+        self.painting.check(photo, CENTRE)
+        return source.name, photo
+
+    def samples(self, read: tuple[str, Photo], seed: int) -> Iterator[Sample]:
+        (name, photo), evs = read, self.painting.settings.ev
+        self.painting.prepare(self.photos)
+        job, bracket = self.painting.paint(photo, CENTRE, median_rounds, seed)
+        ball = merge_luminance(bracket / 255, evs) / 2 ** max(evs)
+        for ev in evs:
+            picture = job.place.paste(job.canvas, tone_mapped(ball * 2**ev))
+            yield {"png": picture, "ball.npy": ball, "json": {"ev": ev, "source": name, "seed": seed}}
+
+
+def _weights(settings: Settings) -> str:
+    """Tells one set of checkpoints from another, wherever they lie."""
+    wanted = checkpoints(settings)
+    return digest(
+        [
+            stamp(place if place.is_file() else place / spelling)
+            for role, place in locate(settings).items()
+            for name in wanted[role].files
+            for spelling in spellings(name)
+        ]
+    )
+
+
+def _anchored(settings: Settings) -> Settings:
+    """With absolute paths, for workers that start in another folder."""
+    paths = {name: Path(value) for name in ("models", *_CHECKPOINTS) if (value := getattr(settings, name))}
+    return replace(settings, **{name: path.absolute() for name, path in paths.items() if path.exists()})  # type: ignore[arg-type]
