@@ -1,0 +1,116 @@
+"""The dataset that `train relight` reads."""
+
+import os
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import cached_property, partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from chromeball.batch.jobs import find_photos
+from chromeball.errors import ChromeballError, require
+from chromeball.estimators.settings import Settings
+from chromeball.files.pictures import write_png
+from chromeball.relighting.maps import split
+from chromeball.training.dataset import Dataset
+from chromeball.training.pairs.layout import Files, find_files, read_prompt
+from chromeball.training.pairs.lightings import Lightings
+from chromeball.training.pairs.photos import ModelError, Photos
+from chromeball.training.pairs.settings import Pairing
+from chromeball.training.pairs.sheet import contact_sheet
+from chromeball.training.records import digest, seed_from
+from chromeball.training.shards import Sample, build_dataset, check_folder
+
+KIND = "relight"
+SHEET = "contact-sheet.png"
+PER_SHARD = 64
+
+
+class Source(NamedTuple):
+    path: Path
+    name: str
+    group: int = 0
+    details: Any = None
+
+
+def relight_dataset(
+    source: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    shard: str | None = None,
+    **options: Any,
+) -> Path:
+    """Makes or resumes a dataset from a folder of photos, of subjects under known lights, or of both.
+
+    Options are `Pairing`'s and, for the chrome ball, `Settings`'s, where `auto` always means `turbo`.
+    """
+    source, output = Path(source), Path(output)
+    pairing = Pairing(**{field.name: options.pop(field.name) for field in fields(Pairing) if field.name in options})
+    ball = Settings(**options)
+    require(ball.method != "shading", "--method chooses the chrome ball; for maps from normals, give --ball-share 0")
+    ball = replace(ball, method="turbo" if ball.method == "auto" else ball.method)
+    check_folder(output)
+    shadows = _shadows(pairing.shadows)
+    found = [files for files in find_files(source) if files.picture not in shadows]
+    photos = [files for files in found if files.lightings is None]
+    blocks = [tuple(photos[first : first + PER_SHARD]) for first in range(0, len(photos), PER_SHARD)]
+    sources = [Source(files.picture, files.name, details=(files, block)) for block in blocks for files in block]
+    sources += [Source(each.picture, each.name, details=(each, ())) for each in found if each.lightings is not None]
+    settings: dict[str, Any] = {"size": pairing.size, "repeats": pairing.repeats}
+    if photos:
+        require(find_spec("scipy"), "pairs from photos need an extra: install chromeball[train] (scipy)")
+        settings |= {"ball_share": pairing.ball_share, "shadows": digest(*shadows.values()) if shadows else None}
+        settings |= {} if pairing.ball_share == 0 else {"method": ball.method, **ball.recorded()}
+    ball = replace(ball, models=ball.models and ball.models.absolute(), head=ball.head and ball.head.absolute())
+    start = partial(_Maker, pairing, ball, list(shadows), len(photos))
+    spreading = {"scheduler": scheduler, "workers": workers, "shard": shard}
+    build_dataset(
+        output, KIND, settings, sources, start, seed=ball.seed, per_shard=PER_SHARD, device=ball.device, **spreading
+    )
+    with suppress(*[ChromeballError] if shard else []):  # the last task to finish finds the dataset whole
+        write_png(output / SHEET, contact_sheet(Dataset(output, KIND)), {"kind": "contact sheet"})
+    return output
+
+
+def _shadows(folder: Path | None) -> dict[Path, str]:
+    """Each mask, with its name in the folder."""
+    if folder is None:
+        return {}
+    require((folder := Path(folder)).is_dir(), f"{folder}: not a folder; --shadows takes a folder of masks")
+    return {path.absolute(): path.relative_to(folder).as_posix() for path in find_photos(folder)}
+
+
+class _Maker:
+    def __init__(self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], job: int, device: str | None) -> None:
+        self.pairing, self.ball, self.shadows, self.job = pairing, replace(ball, device=device), shadows, job
+        self.lightings = Lightings(pairing.size)
+
+    @cached_property
+    def photos(self) -> Photos:
+        return Photos(self.pairing, self.ball, self.shadows, self.job)
+
+    def read(self, source: Source) -> tuple[dict[str, str], Iterable[Sample]] | ModelError:
+        files: Files = source.details[0]
+        about = {"source": files.name, "prompt": read_prompt(files)}
+        chance = random.Random(seed_from(self.ball.seed, "degraded", files.name))
+        if files.lightings is not None:
+            return about, self.lightings.read(files, self.pairing.repeats, chance)
+        try:
+            return about, self.photos.samples(self.photos.survey(files), source.details[1], chance)
+        except ModelError as error:
+            return error  # raised here, it would only skip the photo
+
+    def samples(self, read: tuple[dict[str, str], Iterable[Sample]] | ModelError, seed: int) -> Iterator[Sample]:
+        if isinstance(read, ModelError):
+            raise read
+        (about, samples), generator = read, torch.Generator().manual_seed(seed)
+        for sample in samples:
+            first, second = split(sample["map.npy"], generator)
+            yield sample | {"l1.npy": first, "l2.npy": second, "json": about | sample["json"]}

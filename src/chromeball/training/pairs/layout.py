@@ -1,0 +1,77 @@
+"""Which files of a source folder belong together."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from chromeball.batch.jobs import is_output
+from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.files.photos import PHOTO_SUFFIXES
+from chromeball.progress import log
+
+_ROLES = ("light", "mask", "normals", "albedo")
+_LONGEST_PROMPT = 4000
+
+
+class Files(NamedTuple):
+    picture: Path
+    name: str
+    """Its path within the source folder."""
+    beside: Mapping[str, Path]
+    """Its `light`, `mask`, `normals`, `albedo` and `prompt`, where it has them."""
+    lightings: "tuple[Files, ...] | None"
+    """In a subject's folder, all the pictures that have a light. A photo has None."""
+
+
+def find_files(folder: Path) -> list[Files]:
+    """Every picture in and below a folder. One folder that holds a `NAME.light.exr` or `.hdr` shows one subject."""
+    require(folder.is_dir(), f"{folder}: not a folder; give the folder that holds the photos or the subjects")
+    sources: list[Files] = []
+    for parent, children, names in os.walk(folder):
+        children[:] = sorted(name for name in children if not name.startswith("."))
+        paths = [Path(parent, name).absolute() for name in sorted(names) if not name.startswith(".")]
+        sources += _in_folder(paths, PurePosixPath(*Path(parent).relative_to(folder).parts))
+    require(sources, f"{folder}: holds no photos")
+    return sources
+
+
+def read_prompt(files: Files) -> str:
+    if (path := files.beside.get("prompt")) is None:
+        return ""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_LONGEST_PROMPT + 1)
+    except (OSError, UnicodeError) as error:
+        raise ChromeballError(f"{path}: cannot be read as UTF-8 text: {cause(error)}") from error
+    require(len(text) <= _LONGEST_PROMPT, f"{path}: a prompt may have {_LONGEST_PROMPT} characters; shorten it")
+    return " ".join(text.split())
+
+
+def _in_folder(paths: list[Path], within: PurePosixPath) -> Iterator[Files]:
+    pictures, beside = [], dict[str, dict[str, Path]]()
+    for path in paths:
+        name, _, role = path.stem.rpartition(".")
+        suffix = path.suffix.lower()
+        if suffix == ".txt":
+            name, role = path.stem, "prompt"
+        elif suffix not in PHOTO_SUFFIXES:
+            continue
+        elif not name or role not in _ROLES or (role == "light" and suffix not in HDR_SUFFIXES):
+            pictures.append(path)
+            continue
+        first = beside.setdefault(name, {}).setdefault(role, path)
+        require(first == path, f"{first} and {path} are both the {role} of one picture; keep one of them")
+    for name in sorted(beside.keys() - {path.stem for path in pictures}):
+        for role in sorted(beside[name].keys() - {"prompt"}):
+            log.warning("skipped %s: there is no picture named %s beside it", beside[name][role], name)
+    if not any("light" in files for files in beside.values()):
+        photos = (path for path in pictures if not is_output(path))
+        yield from (Files(path, str(within / path.name), beside.get(path.stem, {}), None) for path in photos)
+        return
+    shared = {path.stem: path for path in pictures if path.stem == "mask"} | beside.get("prompt", {})
+    pictures = [path for path in pictures if path.stem != "mask"]
+    every = [Files(path, str(within / path.name), shared | beside.get(path.stem, {}), ()) for path in pictures]
+    lightings = tuple(files for files in every if "light" in files.beside)
+    yield from (files._replace(lightings=lightings) for files in every)

@@ -1,0 +1,166 @@
+"""Pairs from photos in the wild: the photo is the target, its light is estimated, and its other picture is made up."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.errors import ChromeballError
+from chromeball.estimators.estimator import Estimator
+from chromeball.estimators.settings import CENTRE, Settings
+from chromeball.estimators.shading import SIDE, Shaded, Shading
+from chromeball.files.pictures import to_image, to_tensor
+from chromeball.files.subjects import read_subject
+from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+from chromeball.light.frame import resize
+from chromeball.models.devices import choose_device
+from chromeball.models.marigold import Target
+from chromeball.models.matte import Matting
+from chromeball.models.surfaces import Passes, read_passes
+from chromeball.relighting.conditions import over_grey
+from chromeball.relighting.maps import conditioning_map
+from chromeball.training.pairs.degrade import ALBEDOS, degrade
+from chromeball.training.pairs.frames import shown, square_field, square_mask, square_picture
+from chromeball.training.pairs.layout import Files
+from chromeball.training.pairs.settings import Pairing
+from chromeball.training.pairs.shadows import Shadows
+from chromeball.training.pairs.smoothing import WEIGHT, l0_smooth, l1_flatten
+from chromeball.training.records import seed_from
+from chromeball.training.samples import Sample
+
+BALL_SHARE = 0.3
+_FEWEST_LENDERS = 8
+
+
+class ModelError(ChromeballError):
+    """It would befall every photo, so it is no reason to skip one."""
+
+
+class Survey(NamedTuple):
+    files: Files
+    passes: Passes
+    """With normals and a matte."""
+    mask: Tensor
+    radiance: Tensor
+    """In the units of the photo's linear sRGB."""
+
+
+class Photos:
+    """Loads each model when a photo first needs it."""
+
+    def __init__(self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], job: int) -> None:
+        self.pairing, self.ball, self.shadows, self.job = pairing, ball, Shadows(shadows), job
+        self.device = choose_device(ball.device)
+        self.shading = Shading(Settings(method="shading", width=2 * SIDE, models=ball.models), self.device)
+        self.lights: dict[str, Tensor | None] = {}
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return Estimator(**vars(self.ball))
+
+    @cached_property
+    def matting(self) -> Matting:
+        return Matting(self.ball.models)
+
+    def uses_ball(self, files: Files) -> bool:
+        share = self.pairing.ball_share
+        if share is None:
+            share = 0 if files.beside.keys() >= {"normals", "albedo"} else BALL_SHARE
+        return random.Random(seed_from(self.ball.seed, "map", files.name)).random() < share
+
+    def survey(self, files: Files) -> Survey:
+        subject = read_subject(files.picture, files.beside.get("mask"))
+        subject, normals, albedo = read_passes(subject, files.beside.get("normals"), files.beside.get("albedo"))
+        if subject.found is None and subject.matte.min() == 1:
+            with _models():
+                matte = self.matting(subject.image)
+            subject = subject.within(matte, subject.name)
+        mask, passes = square_mask(subject, self.pairing.size), Passes(subject, normals, albedo)
+        passes = passes._replace(normals=self._pass(passes, "normals"))
+        if (radiance := self.lights.get(files.name)) is None:
+            radiance = self.lights[files.name] = self._ball(passes) if self.uses_ball(files) else self._shaded(passes)
+        return Survey(files, passes, mask, radiance)
+
+    def samples(self, survey: Survey, block: Sequence[Files], chance: random.Random) -> Iterator[Sample]:
+        """The random maps are those of the photos in `block`: mostly earlier ones, which are known already."""
+        subject, size = survey.passes.subject, self.pairing.size
+        self.lights = {files.name: self.lights[files.name] for files in block if files.name in self.lights}
+        lenders = block[: max(block.index(survey.files) + 1, _FEWEST_LENDERS)]
+        assert survey.passes.normals is not None
+        normals = F.normalize(square_field(survey.passes.normals, size), dim=-1)
+        target, light = square_picture(shown(subject), size), conditioning_map(survey.radiance)
+        albedo, matte = cache(partial(self._albedo, survey.passes)), survey.mask / 255
+        draws = partial(self._borrowed, lenders, chance), partial(self.shadows, size, chance)
+        for _ in range(self.pairing.repeats):
+            choice = chance.choices(list(ALBEDOS), list(ALBEDOS.values()))[0]
+            linear = degrade(albedo(choice), normals, matte, *draws, chance)
+            method = self.ball.method if self.uses_ball(survey.files) else "normals"
+            yield {
+                "target.png": target,
+                "degraded.png": to_tensor(over_grey(to_image(to_bytes(linear_to_srgb(linear))), matte)),
+                "mask.png": survey.mask,
+                "map.npy": light,
+                "json": {"kind": "photo", "map": method, "albedo": choice},
+            }
+
+    def _pass(self, passes: Passes, name: Target) -> Tensor:
+        if (own := getattr(passes, name)) is not None:
+            return own
+        with _models():
+            return self.shading.surfaces.marigold(name)(passes.subject.image, self.ball.seed)
+
+    def _ball(self, passes: Passes) -> Tensor:
+        with _models():
+            estimator = self.estimator
+        photo = estimator.read(shown(passes.subject), fov=passes.subject.plate.photo.fov_degrees)
+        with _models():
+            return resize(estimator.probe(photo, job=self.job).tensor, SIDE)
+
+    def _shaded(self, passes: Passes) -> Tensor:
+        """Always over the learned albedo: the other choices keep most of the shading, and would leave a flat map."""
+        photo = passes.subject.plate.photo
+        shaded = Shaded(**vars(photo), passes=passes._replace(albedo=self._pass(passes, "albedo")))
+        return self.shading.sight(shaded, CENTRE).radiance / photo.scale
+
+    def _borrowed(self, lenders: Sequence[Files], chance: random.Random) -> Tensor:
+        while True:  # the borrower is among them
+            files = chance.choice(lenders)
+            if files.name not in self.lights:
+                try:
+                    self.survey(files)
+                except ModelError:
+                    raise
+                except ChromeballError:  # it is named when its own turn comes
+                    self.lights[files.name] = None
+            if (radiance := self.lights[files.name]) is not None:
+                return radiance
+
+    def _albedo(self, passes: Passes, choice: str) -> Tensor:
+        subject, size = passes.subject, self.pairing.size
+        if choice == "learned" and passes.albedo is None:
+            return square_field(self._pass(passes, "albedo"), size)
+        inside = (subject.matte > 0)[..., None].float()  # beyond it, a render is black, which would darken its edge
+        colours = self._pass(passes, "albedo") if choice == "learned" else to_tensor(subject.image) / 255
+        colours = square_field(colours * inside, size) / square_field(inside, size).clamp(min=1e-6)
+        if choice in ("l0", "l1"):
+            smooth = l0_smooth if choice == "l0" else l1_flatten
+            colours = smooth(
+                colours.to(self.device if self.device.type == "cuda" else "cpu"), WEIGHT * size / 512
+            ).cpu()
+        return colours if choice == "learned" else srgb_to_linear(colours)
+
+
+@contextmanager
+def _models() -> Iterator[None]:
+    try:
+        yield
+    except ChromeballError as error:
+        raise ModelError(*error.args) from error
+    except torch.OutOfMemoryError as error:
+        raise ModelError("the GPU is out of memory: close other programs on it, or give --method instant") from error

@@ -1,0 +1,22 @@
+"""The options of `dataset relight`, for the API and the command line alike. Imports nothing heavy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from chromeball.estimators.settings import check_ranges
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairing:
+    size: int = 512
+    """Pixels along each sample, which is the central square of its picture."""
+    repeats: int = 1
+    """Samples from each picture, each with another degraded picture and split."""
+    shadows: Path | None = None
+    """A folder of pictures of shadows, white where lit. By default, they are generated."""
+    ball_share: float | None = None
+    """The share of photos whose map comes from the chrome ball: 0.3, or 0 for those that have both passes."""
+
+    def __post_init__(self) -> None:
+        check_ranges(self, {"size": (16, 2048), "repeats": (1, 1000)})
+        check_ranges(self, {"ball_share": (0.0, 1.0)}, optional=True)
