@@ -8,7 +8,7 @@ import torch
 from diffusers import DDIMScheduler
 from onnx import TensorProto, helper
 
-from benchmarks.relight_checkpoints import write_base, write_ic_light
+from benchmarks.relight_checkpoints import write_base, write_ic_light, write_tiny_flux
 from chromeball.light.camera import pixel_centres
 from chromeball.models import table
 
@@ -17,6 +17,7 @@ QUICK = {"size": "64x64", "steps": 2, "highres_scale": 1.0}
 
 def write_hub(folder):
     write_ic_light(folder, tiny=True, models=("fc", "fcon", "fbc"))
+    write_tiny_flux(folder)
     write_matting(folder / table.MATTE.repo / "onnx/model.onnx")
     write_marigold(folder / table.MARIGOLD_NORMALS.repo, "MarigoldNormalsPipeline", 1, prediction_type="normals")
     properties = {"target_names": ["albedo", "shading", "residual"], "albedo": {"prediction_space": "linear"}}

@@ -61,6 +61,7 @@ def test_every_word_of_a_prompt_counts_and_none_is_needed(relighter, subject):
     prompts = ["", "a", "word " * 40 + "a", "word " * 40 + "b"]
     pictures = [relighter(subject, each, raw=True, negative_prompt="", **QUICK).pixels for each in prompts]
     assert len({picture.tobytes() for picture in pictures}) == len(prompts)
+    assert np.array_equal(relighter(subject, None, raw=True, negative_prompt="", **QUICK).pixels, pictures[0])
     with pytest.raises(ChromeballError, match="shorten"):
         relighter(subject, "word " * 2000, **QUICK)
 
@@ -156,6 +157,12 @@ def test_opaque_alpha_is_kept_with_a_hint(relighter, copying, caplog):
         ({"normals": "any.exr"}, "--method physical"),
         ({"method": "physical"}, "--probe"),
         ({"background": "absent.png"}, "absent.png: no such file"),
+        ({"background": np.zeros((8, 8, 4), np.uint8)}, "the background: is wholly transparent"),
+        ({"prompt": 3}, "prompt must be text"),
+        ({"negative_prompt": None}, "negative_prompt must be text"),
+        ({"checkpoint": "any"}, "needs the light as --probe"),
+        ({"checkpoint": "any", "probe": "any.exr", "model": "fbc"}, "name the model once"),
+        ({"checkpoint": "any", "probe": "any.exr", "method": "physical"}, "runs no relighter"),
         ({"matte": np.ones((5, 4))}, "is 4x5, but the subject is 93x101"),
         ({"matte": np.zeros((101, 93))}, "matte is empty"),
         ({"matte": np.full((101, 93), np.nan)}, "NaN"),

@@ -14,6 +14,7 @@ class Options(Request):
     size: str | None = None
     background: Path | None = None
     probe: Path | None = None
+    checkpoint: Path | None = None
     matte: Path | None = None
     normals: Path | None = None
     albedo: Path | None = None

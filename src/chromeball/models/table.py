@@ -94,6 +94,16 @@ IC_LIGHT = {
         "fbc": "bb8ccedaa4944b16cfa8356afcbc2c2174cc4c4af57de19124ae0cddd0d96947",
     }.items()
 }
+FLUX = Checkpoint(
+    "black-forest-labs/FLUX.1-dev",
+    "3de623fc3c33e44ffbe2bad470d0f45bccf2eb21",
+    {
+        **{f"{folder}/config.json": None for folder in ("transformer", "vae")},
+        "transformer/diffusion_pytorch_model.safetensors.index.json": None,
+        **{f"transformer/diffusion_pytorch_model-0000{shard}-of-00003.safetensors": None for shard in (1, 2, 3)},
+        "vae/diffusion_pytorch_model.safetensors": None,
+    },
+)
 MATTE = Checkpoint(
     "onnx-community/BiRefNet_lite-ONNX",
     "de15b22ba131738a16dff04aab8bdf8dc32e3ac1",

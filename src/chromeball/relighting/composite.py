@@ -8,8 +8,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from chromeball.errors import ChromeballError, require
+from chromeball.files.passes import label
 from chromeball.files.photos import PhotoSource
-from chromeball.files.plates import Plate, strips
+from chromeball.files.pictures import strips
+from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject, read_subject
 from chromeball.relighting.conditions import cover
 
@@ -45,7 +48,12 @@ def backdrop(result: Plate, background: Plate) -> Rows:
 
 def read_background(source: PhotoSource) -> Plate:
     """Black where it is transparent. A linear one has its white at 1."""
-    plate = read_subject(source).plate
+    try:
+        plate = read_subject(source).plate
+    except ChromeballError as error:
+        name = label(source, "the background")
+        require("matte is empty" not in str(error), f"{name}: is wholly transparent; for no background, use --cutout")
+        raise
     return replace(plate, photo=replace(plate.photo, scale=1.0))
 
 

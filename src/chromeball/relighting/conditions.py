@@ -5,8 +5,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from chromeball.files.pictures import to_image, to_tensor
-from chromeball.files.plates import strips
+from chromeball.files.pictures import strips, to_image, to_tensor
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.light.fields import average

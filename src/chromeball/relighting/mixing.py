@@ -19,10 +19,13 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
     It is exact for linear pictures; 8-bit ones have lost whatever was clipped. Alpha is the first picture's.
     Arrays of floats are linear, as a result's `pixels` are.
     """
+    stacked = isinstance(pictures, np.ndarray) and pictures.ndim == 4
+    require(stacked or isinstance(pictures, list | tuple), "mix takes a list of pictures, such as [key, fill]")
     weights = [1.0] * len(pictures) if weights is None else weights
+    require(np.iterable(weights), f"mix takes a list with a weight for each picture, such as [1, 0.5], not {weights!r}")
     require(len(pictures), "there are no pictures to mix")
     require(len(weights) == len(pictures), f"{len(pictures)} pictures need as many weights, not {len(weights)}")
-    colours = [torch.tensor(weight, dtype=torch.float32) for weight in weights]
+    colours = [_colour(weight) for weight in weights]
     require(
         all(colour.shape in ((), (3,)) and colour.isfinite().all() for colour in colours),
         f"each weight must be one finite number, or three for red, green and blue, not {list(weights)}",
@@ -39,6 +42,13 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
     result = replace(blank(parts[0], cutout, linear=True), kind="mix")
     fill(result, parts[0].matte, total, None if cutout else total)
     return result
+
+
+def _colour(weight: float | Sequence[float]) -> torch.Tensor:
+    try:
+        return torch.as_tensor(weight, dtype=torch.float32)
+    except (TypeError, ValueError):
+        return torch.tensor(torch.nan)
 
 
 def _part(picture: Plate | PhotoSource) -> Subject:

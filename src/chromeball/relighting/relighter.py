@@ -2,7 +2,8 @@
 
 import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -17,8 +18,8 @@ from torch import Tensor
 from chromeball.errors import ChromeballError, require
 from chromeball.files.passes import label
 from chromeball.files.photos import PhotoSource, fitted_size
-from chromeball.files.pictures import to_image, to_tensor
-from chromeball.files.plates import Plate, strips
+from chromeball.files.pictures import strips, to_image, to_tensor
+from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject, read_subject
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear, to_bytes
@@ -33,18 +34,20 @@ from chromeball.progress import log
 from chromeball.relighting.composite import Rows, backdrop, blank, covering, fill, read_background
 from chromeball.relighting.conditions import cover, glow, over_grey, stretch, truncated
 from chromeball.relighting.detail import Change
+from chromeball.relighting.maps import conditioning_map
 from chromeball.relighting.normals import LIFT, SIDES, blend, flattened
 from chromeball.relighting.physical import Shader
-from chromeball.relighting.settings import Model, Request, Sampling, Side
+from chromeball.relighting.settings import Model, Request, Sampling, Side, check_text
 
 if TYPE_CHECKING:
     from chromeball.relighting.iclight import ICLight, Lights, Picture
+    from chromeball.relighting.trained import Trained
 
 Output = str | os.PathLike[str] | None
 
 
 class Relighter:
-    """Loads each model at its first use, and keeps it. Of IC-Light's three, it keeps the last."""
+    """Loads each model at its first use, and keeps it. Of IC-Light's three and trained ones, it keeps the last."""
 
     def __init__(
         self,
@@ -56,13 +59,14 @@ class Relighter:
         self.device, self.models = choose_device(device), None if models is None else Path(models)
         self.base, self.compile = None if base is None else str(base), compile
         self.surfaces = Surfaces(self.device, self.models)
-        self._loaded: ICLight | None = None
+        self._loaded: Any = None
+        self._loaded_name: object = None
 
     def __call__(
-        self, subject: PhotoSource, prompt: str = "", output: Output = None, force: bool = False, **options: Any
+        self, subject: PhotoSource, prompt: str | None = "", output: Output = None, force: bool = False, **options: Any
     ) -> Plate:
         """The subject in new light, saved as well if there is an `output` file or folder. Options are `Request`'s."""
-        request = Request(prompt=prompt, **options)
+        request = Request(prompt="" if prompt is None else prompt, **options)
         read = self._read(subject, request.matte)
         result = blank(read, request.cutout, linear=request.method == "physical")
         if request.raw:
@@ -84,7 +88,7 @@ class Relighter:
     def normals(
         self,
         subject: PhotoSource,
-        prompt: str = "",
+        prompt: str | None = "",
         output: Output = None,
         force: bool = False,
         *,
@@ -97,6 +101,7 @@ class Relighter:
 
         `lit` gives four pictures, lit from the left, right, bottom and top, in place of IC-Light's.
         """
+        check_text(prompt=(prompt := "" if prompt is None else prompt))
         settings, read = Sampling(**sampling), self._read(subject, matte)
         result = Plate(np.empty((*read.matte.shape, 3), np.uint8), read.plate.photo, kind="normals")
         path = None if output is None else result.destination(output, force)
@@ -117,16 +122,27 @@ class Relighter:
     def ic_light(self, model: Model) -> "ICLight":
         from chromeball.relighting.iclight import ICLight  # diffusers takes seconds to import
 
-        if self._loaded is None or self._loaded.model != model:
-            log.info("IC-Light %s on %s", model, describe(self.device))
-            self._loaded = None
-            gc.collect()  # its caches refer to it, and two need not fit
-            self._loaded = ICLight(model, self.device, self.models, self.base, self.compile)
-        return self._loaded
+        return self._kept(
+            f"IC-Light {model}", partial(ICLight, model, self.device, self.models, self.base, self.compile)
+        )
+
+    def trained(self, checkpoint: str | os.PathLike[str]) -> "Trained":
+        from chromeball.relighting.trained import Trained, locate
+
+        path = locate(checkpoint)
+        return self._kept(str(path), partial(Trained.load, path, self.device), path.stat().st_mtime_ns)
 
     @cached_property
     def matting(self) -> Matting:
         return Matting(self.models)
+
+    def _kept(self, name: str, load: Callable[[], Any], version: int = 0) -> Any:
+        if self._loaded_name != (name, version):
+            log.info("%s on %s", name, describe(self.device))
+            self._loaded = self._loaded_name = None
+            gc.collect()  # its caches refer to it, and two need not fit
+            self._loaded, self._loaded_name = load(), (name, version)
+        return self._loaded
 
     def _read(self, source: PhotoSource, matte: PhotoSource | None) -> Subject:
         return read_subject(source, None if _is_auto(matte) else matte)
@@ -149,14 +165,26 @@ class Relighter:
         lift: int = 0,
     ) -> tuple[Tensor, Image.Image]:
         """IC-Light's pictures, and the subject as its second pass saw it."""
-        shown = cache(partial(cover if raw else stretch, over_grey(subject.image, subject.matte, lift)))
+        shown = _shown(subject, raw, lift)
         sizes, aspect = sampling.sizes(subject.plate.photo.aspect), subject.plate.photo.aspect
         if not raw and not 0.8 < sizes[0][0] / sizes[0][1] / aspect < 1.25:
             log.warning(
                 "the first pass, %dx%d, has another shape than the subject, which is stretched to it", *sizes[0]
             )
-        try:
+        with self._memory():
             return self.ic_light(model)(shown, lights, prompt, sizes, sampling).cpu(), shown(sizes[1])
+
+    def _draw_trained(self, subject: Subject, probe: Probe, request: Request) -> tuple[Tensor, Image.Image]:
+        with self._memory():
+            trained = self.trained(request.checkpoint)
+            size = request.trained_size(subject.plate.photo.aspect, trained.size, trained.codec.multiple)
+            shown, light = _shown(subject, request.raw)(size), conditioning_map(probe.tensor * request.strength)
+            return trained(to_tensor(shown)[None], light[None], request.seed, request.steps).cpu(), shown
+
+    @contextmanager
+    def _memory(self) -> Iterator[None]:
+        try:
+            yield
         except torch.OutOfMemoryError as error:
             raise ChromeballError(
                 f"out of memory on {self.device}: close other programs that use it, or choose a smaller --size"
@@ -167,12 +195,11 @@ class Relighter:
     ) -> Plate:
         if background and not request.raw:
             background = covering(background, result.size)
-        light: Picture | Side | None = request.light
-        if probe:
-            light = partial(stretch, glow(probe.tensor, request.strength))
-        elif background:
-            light = partial(cover if request.raw else stretch, background.srgb_image())
-        (picture,), shown = self._draw(request.chosen_model, subject, [light], request.prompt, request, request.raw)
+        if probe and request.checkpoint is not None:
+            (picture,), shown = self._draw_trained(subject, probe, request)
+        else:
+            light = _light(probe, background, request)
+            (picture,), shown = self._draw(request.chosen_model, subject, [light], request.prompt, request, request.raw)
         if request.raw:
             return replace(result, pixels=truncated(picture).numpy())
         change, plate = Change.between(subject, shown, srgb_to_linear(picture)), subject.plate
@@ -204,18 +231,29 @@ class Relighter:
         fill(result, subject.matte, lit, None if request.cutout else behind)
 
 
-def relight(subject: PhotoSource, prompt: str = "", output: Output = None, **options: Any) -> Plate:
+def relight(subject: PhotoSource, prompt: str | None = "", output: Output = None, **options: Any) -> Plate:
     """One call of a `Relighter`, with its keywords too. For several pictures, keep one, which loads its models once."""
     return _relighter(options)(subject, prompt, output, **options)
 
 
-def normals(subject: PhotoSource, prompt: str = "", output: Output = None, **options: Any) -> Plate:
+def normals(subject: PhotoSource, prompt: str | None = "", output: Output = None, **options: Any) -> Plate:
     """One call of `Relighter.normals`, with the `Relighter`'s keywords too."""
     return _relighter(options).normals(subject, prompt, output, **options)
 
 
 def _relighter(options: dict[str, Any]) -> Relighter:
     return Relighter(**{name: options.pop(name) for name in ("device", "models", "base", "compile") if name in options})
+
+
+def _shown(subject: Subject, raw: bool, lift: int = 0) -> "Picture":
+    return cache(partial(cover if raw else stretch, over_grey(subject.image, subject.matte, lift)))
+
+
+def _light(probe: Probe | None, background: Plate | None, request: Request) -> "Picture | Side | None":
+    """As the published weights take it."""
+    if probe:
+        return partial(stretch, glow(probe.tensor, request.strength))
+    return partial(cover if request.raw else stretch, background.srgb_image()) if background else request.light
 
 
 def _is_auto(matte: PhotoSource | None) -> bool:

@@ -26,7 +26,7 @@ class Sampling:
     seed: int = 12345
     """The same seed draws the same noise on any device."""
     steps: int | None = None
-    """Of each pass. By default 25, or 20 with fbc."""
+    """Of each pass. By default 25, or 20 with fbc, or 28 with a Flux checkpoint."""
     guidance: float | None = None
     """The classifier-free guidance scale. By default 2, or 7 with fbc."""
     added_prompt: str = "best quality"
@@ -44,6 +44,7 @@ class Sampling:
         check_ranges(self, {"seed": (0, 2**62), "highres_scale": (1.0, 3.0)})
         check_ranges(self, dict.fromkeys(("lowres_denoise", "highres_denoise"), (0.1, 1.0)))
         check_ranges(self, {"steps": (1, 200), "guidance": (0.0, 100.0)}, optional=True)
+        check_text(added_prompt=self.added_prompt, negative_prompt=self.negative_prompt)
         self.sizes(1.0)
 
     def sizes(self, aspect: float) -> tuple[Size, Size]:
@@ -66,6 +67,12 @@ class Sampling:
             "use a smaller one: the result has the subject's size anyway",
         )
         return (width, height), second
+
+    def trained_size(self, aspect: float, side: int, multiple: int) -> Size:
+        """Of the one pass of a model that was trained on squares of this side: by default, as many pixels."""
+        wanted = self.sizes(aspect)[0] if self.size else (side * aspect**0.5, side / aspect**0.5)
+        width, height = (_rounded(min(each, LONGEST_SIDE), multiple) for each in wanted)
+        return width, height
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +104,8 @@ class _Scene:
     """A picture to stand the subject in. Without a probe, it also gives the light."""
     probe: Any = None
     """The light, as a probe or any 2:1 HDR panorama."""
+    checkpoint: Any = None
+    """A folder that `train relight` wrote. Its model takes IC-Light's place, and reads the probe's map itself."""
     turn: float = 0.0
     """Degrees to turn the probe to the right."""
     strength: float = 1.0
@@ -125,6 +134,7 @@ class Request(Material, Sampling, _Scene):
         Sampling.__post_init__(self)
         Material.__post_init__(self)
         check_fov(self.fov)
+        check_text(prompt=self.prompt)
         require(0 < self.strength < math.inf, f"--strength must be above 0, not {self.strength}")
         for name, kind in (("method", Method), ("light", Side), ("model", Model)):
             value, choices = getattr(self, name), get_args(kind)
@@ -135,11 +145,16 @@ class Request(Material, Sampling, _Scene):
             require(self.probe is not None, "--method physical needs the light as --probe FILE")
             unused = {field.name for field in fields(Sampling)} - {"seed"} | {"prompt", "model"}
             require(not self.raw, "--raw is for IC-Light; leave it out with --method physical")
+            require(self.checkpoint is None, "--method physical runs no relighter; leave out it or --checkpoint")
         else:
             require(self.normals is None and self.albedo is None, "--normals and --albedo need --method physical")
+            require(self.checkpoint is None or self.probe is not None, "--checkpoint needs the light as --probe FILE")
+            require(self.checkpoint is None or not self.model, "name the model once: --checkpoint or --model")
             require(self.model != "fbc" or self._pictured or self.light, "fbc needs --background, --probe or --light")
             require(self.chosen_model == "fbc" or not self._pictured, "only fbc takes --background or --probe")
             unused = {field.name for field in fields(Material)} | {"fov"}
+        if self.checkpoint is not None:
+            unused |= {field.name for field in fields(Sampling)} - {"size", "seed", "steps"} | {"prompt"}
         unused |= {"turn", "strength"} if self.probe is None else set()
         if ignored := [name for name in sorted(unused) if getattr(self, name) != getattr(Request, name)]:
             log.warning("these have no effect here: %s", ", ".join(f"--{name.replace('_', '-')}" for name in ignored))
@@ -153,6 +168,11 @@ class Request(Material, Sampling, _Scene):
         return self.background is not None or self.probe is not None
 
 
-def _rounded(side: float) -> int:
+def check_text(**prompts: object) -> None:
+    for name, prompt in prompts.items():
+        require(isinstance(prompt, str), f'{name} must be text, not {prompt!r}; give "" for none')
+
+
+def _rounded(side: float, multiple: int = 64) -> int:
     """Halves go to even, as in the authors' code."""
-    return 64 * max(round(side / 64), 1)
+    return multiple * max(round(side / multiple), 1)

@@ -1,0 +1,132 @@
+"""Denoisers that are shown a subject and its new light, as a map. `train relight` trains them."""
+
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import torch
+import torch.nn.functional as F
+from diffusers import DPMSolverMultistepScheduler, UNet2DConditionModel
+from torch import Tensor, nn
+
+from chromeball.diffusion.loop import Schedule, denoise
+from chromeball.errors import require
+from chromeball.models.table import SD15, Checkpoint
+from chromeball.relighting.conditions import GREY
+from chromeball.relighting.maps import SIDE
+
+TOKENS = 3
+
+
+def perceptron(widths: list[int]) -> nn.Sequential:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.LeakyReLU())]
+    return nn.Sequential(*layers[:-1])
+
+
+class MapEncoder(nn.Module):
+    """From `(batch, 32, 32, 3)` maps in linear light to the tokens that take a prompt's place."""
+
+    def __init__(self, hidden: int, width: int) -> None:
+        super().__init__()
+        self.layers = perceptron([3 * SIDE**2, hidden, hidden, hidden, TOKENS * width])
+        for layer in self.layers[::2]:  # the default would shrink what tells maps apart at every layer
+            nn.init.kaiming_normal_(layer.weight)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return self.layers(maps.log1p().flatten(1).to(self.layers[0].weight.dtype)).unflatten(1, (TOKENS, -1))
+
+
+class Codec:
+    """Between batches of pictures, `(batch, height, width, 3)`, and latents. Flux's are shifted as well as scaled."""
+
+    def __init__(self, vae: Any) -> None:
+        self.vae, self.scale, self.shift = vae, vae.config.scaling_factor, vae.config.shift_factor or 0.0
+        self.multiple = 2 ** len(vae.config.block_out_channels)
+        """Of a picture's sides: two latent cells, which are one token of Flux's."""
+
+    @torch.no_grad()
+    def encode(self, levels: Tensor) -> Tensor:
+        pixels = (levels.to(self.vae.device) / GREY - 1).to(self.vae.dtype).permute(0, 3, 1, 2)
+        with torch.autocast(pixels.device.type, enabled=False):
+            return (self.vae.encode(pixels).latent_dist.mean.float() - self.shift) * self.scale
+
+    @torch.no_grad()
+    def decode(self, latents: Tensor) -> Tensor:
+        """Display values, not yet clipped to [0, 1]."""
+        with torch.autocast(latents.device.type, enabled=False):
+            pixels = self.vae.decode((latents / self.scale + self.shift).to(self.vae.dtype)).sample
+        return (pixels.permute(0, 2, 3, 1).float() + 1) * (GREY / 255)
+
+
+class MapModel(nn.Module):
+    """A denoiser whose input is widened by the subject's latents, and the encoder of its maps."""
+
+    family: ClassVar[str]
+    base: ClassVar[Checkpoint]
+    folder: ClassVar[str]
+    """Of the denoiser, within the base."""
+    kind: ClassVar[Any]
+    first_layer: ClassVar[str]
+    token_width: ClassVar[str]
+    """Its name in the denoiser's configuration."""
+    steps: ClassVar[int]
+    """Of sampling, by default."""
+
+    def __init__(self, denoiser: Any, encoder_width: int) -> None:
+        """The new inputs start with zero weights, so that they do not yet disturb the base."""
+        super().__init__()
+        self.denoiser, self.encoder_width = denoiser, encoder_width
+        self.encoder = MapEncoder(encoder_width, denoiser.config[self.token_width])
+        first, inputs = getattr(denoiser, self.first_layer), denoiser.config.in_channels
+        require(inputs == (denoiser.config.out_channels or inputs), "the base must be a plain text-to-image model")
+        first.weight = nn.Parameter(F.pad(first.weight.movedim(1, -1), (0, inputs)).movedim(-1, 1).contiguous())
+
+    def forward(self, noisy: Tensor, subject: Tensor, maps: Tensor, times: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def corrupt(self, clean: Tensor, noise: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Noisy latents, their times, and what `forward` should give for them. `draws` are uniform in [0, 1)."""
+        raise NotImplementedError
+
+    def schedule(self, steps: int, latents: Tensor) -> Schedule:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def sample(self, subject: Tensor, maps: Tensor, seed: int, steps: int | None = None) -> Tensor:
+        """The subjects' latents under the maps, all from the same noise."""
+        schedule, maps = self.schedule(steps or self.steps, subject), maps.to(subject.device)
+        noise = torch.randn(subject.shape[1:], generator=torch.Generator().manual_seed(seed)).to(subject.device)
+        return denoise(
+            lambda noisy, step: self(noisy, subject, maps, noisy.new_full((len(noisy),), schedule.timesteps[step])),
+            schedule,
+            noise.expand_as(subject),
+        )
+
+
+class MappedUNet(MapModel):
+    """Stable Diffusion 1.5, which predicts noise. Unlike the published IC-Light, it keeps the base's betas."""
+
+    family, base, folder, kind = "sd15", SD15, "unet", UNet2DConditionModel
+    first_layer, token_width, steps = "conv_in", "cross_attention_dim", 25
+
+    def __init__(self, denoiser: Any, encoder_width: int) -> None:
+        require(not denoiser.config.addition_embed_type, "the base must be a Stable Diffusion 1.5, not an SDXL")
+        super().__init__(denoiser, encoder_width)
+        with torch.device("cpu"):
+            self.signal_power = _solver().alphas_cumprod
+
+    def forward(self, noisy: Tensor, subject: Tensor, maps: Tensor, times: Tensor) -> Tensor:
+        both = torch.cat([noisy, subject], 1).to(self.denoiser.conv_in.weight.dtype)
+        return self.denoiser(both, times, self.encoder(maps)).sample.float()
+
+    def corrupt(self, clean: Tensor, noise: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        times = (draws * len(self.signal_power)).long()
+        power = self.signal_power.to(clean.device)[times].view(-1, 1, 1, 1)
+        return power.sqrt() * clean + (1 - power).sqrt() * noise, times, noise
+
+    def schedule(self, steps: int, latents: Tensor) -> Schedule:
+        return Schedule.trace(_solver(), steps, 0, latents.device)
+
+
+def _solver() -> DPMSolverMultistepScheduler:
+    betas = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
+    return DPMSolverMultistepScheduler(**betas, timestep_spacing="trailing")

@@ -1,0 +1,1 @@
+"""Training a relighter that reads a map."""
