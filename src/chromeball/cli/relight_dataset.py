@@ -1,5 +1,6 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -15,18 +16,27 @@ class PairingOptions(Pairing):
     pass
 
 
+@Parameter(name="*", group="Estimator")
+@dataclass(frozen=True, kw_only=True)
+class BallOptions(Options):
+    method: Literal["instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred"] = "turbo"
+    """What makes the maps that do not come from normals. `instant` needs no GPU."""
+    seed: int = 0
+    """Of every random choice, and of the models."""
+    normals: Annotated[None, Parameter(parse=False)] = None
+    albedo: Annotated[None, Parameter(parse=False)] = None
+
+
 def relight(
     source: Path,
     /,
     *,
     output: Folder,
     pairing: PairingOptions | None = None,
-    options: Options | None = None,
+    options: BallOptions | None = None,
     cluster: Cluster | None = None,
 ) -> None:
     """Make pairs of pictures, with their maps, for `train relight`. Run it again to resume.
-
-    The estimator's options are for the chrome ball, and here `auto` always means `turbo`.
 
     Parameters
     ----------

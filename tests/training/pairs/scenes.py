@@ -38,10 +38,10 @@ def write_subject(folder, albedo=1.0):
         write_hdr(folder / f"{side}.light.exr", lamp(side).numpy(), ".exr")
 
 
-def write_photos(folder, passes=True):
+def write_photos(folder, sides=SIDES, passes=True):
     folder.mkdir(parents=True, exist_ok=True)
     albedo = torch.tensor([[0.8, 0.5, 0.3], [0.3, 0.6, 0.7]]).repeat_interleave(16, 0)[:, None].expand(32, 32, 3)
-    for side in SIDES:
+    for side in sides:
         picture, normals = ball(lamp(side, 4.0 if not passes else 2.0), albedo)
         save(folder / f"{side}.png", picture)
         if passes:

@@ -10,6 +10,7 @@ from PIL import Image
 import chromeball
 from chromeball.files.hdr import write_hdr
 from chromeball.light.colour import srgb_to_linear
+from chromeball.models import table
 from chromeball.relighting.maps import conditioning_map, shading_at
 from chromeball.training.dataset import Dataset
 from chromeball.training.pairs.layout import Files
@@ -34,7 +35,9 @@ def shading_error(sample, albedo=1.0):
 @pytest.fixture
 def nothing(tmp_path):
     """A folder of models from which none can load."""
-    (tmp_path / "none").mkdir()
+    for checkpoint in vars(table).values():
+        if isinstance(checkpoint, table.Checkpoint):
+            (tmp_path / "none" / checkpoint.repo).mkdir(parents=True, exist_ok=True)
     return tmp_path / "none"
 
 
@@ -45,8 +48,6 @@ def hub(tmp_path_factory):
 
 def test_rendered_pairs(run, tmp_path, nothing):
     write_subject(tmp_path / "in/ball")
-    (tmp_path / "in/ball/prompt.txt").write_text("a ball\n")
-    (tmp_path / "in/ball/top.txt").write_text("noon")
     arguments = ["--size", 32, "--repeats", 2, "--models", nothing]
     assert run("dataset", "relight", tmp_path / "in", "-o", tmp_path / "out", *arguments)[:2] == (
         0,
@@ -55,7 +56,6 @@ def test_rendered_pairs(run, tmp_path, nothing):
     samples = read(tmp_path / "out")
     targets = {Path(sample["json"]["source"]).name: sample["target.png"] for sample in samples}
     assert len({(sample["json"]["source"], sample["json"]["degraded"]) for sample in samples}) == 6
-    assert [sample["json"]["prompt"] for sample in samples[::2]] == ["a ball", "a ball", "noon"]
     for sample in samples:
         assert shading_error(sample) < 0.01
         assert torch.equal(sample["l1.npy"] + sample["l2.npy"], sample["map.npy"])
@@ -111,6 +111,19 @@ def test_photos_with_passes_need_no_model_and_draw_albedos_as_the_supplement_doe
     assert samples[100]["json"]["source"] == "right.png" and right[:, 16:].mean() > 2 * right[:, :16].mean()
 
 
+def test_a_users_shadows_are_used_and_are_not_taken_for_photos(run, tmp_path):
+    source = write_photos(tmp_path / "in", ["top"])
+    levels = {}
+    for colour in ("black", "white"):
+        (source / "masks").mkdir(exist_ok=True)
+        Image.new("L", (8, 8), colour).save(source / "masks/even.png")
+        arguments = ["--size", 16, "--shadows", source / "masks"]
+        assert run("dataset", "relight", source, "-o", tmp_path / colour, *arguments)[0] == 0
+        (sample,) = read(tmp_path / colour)
+        levels[colour] = sample["degraded.png"][sample["mask.png"] == 255]
+    assert (levels["black"] < levels["white"]).all()
+
+
 def test_three_in_ten_photos_take_the_chrome_ball():
     photos = Photos(Pairing(), chromeball.Settings(device="cpu"), [], 1)
     drawn = [photos.uses_ball(Files(Path(), f"{number}.jpg", {}, None)) for number in range(3000)]
@@ -119,7 +132,7 @@ def test_three_in_ten_photos_take_the_chrome_ball():
 
 def test_a_resumed_or_divided_job_gives_the_same_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr("chromeball.training.pairs.dataset.PER_SHARD", 2)
-    write_subject(write_photos(tmp_path / "in") / "ball")
+    write_subject(write_photos(tmp_path / "in", ["left", "top"]) / "ball")
     whole = chromeball.relight_dataset(tmp_path / "in", tmp_path / "whole", size=16)
     parts = chromeball.relight_dataset(tmp_path / "in", tmp_path / "parts", size=16, shard="1/2")
     assert not (parts / "contact-sheet.png").exists()
@@ -132,19 +145,17 @@ def test_a_resumed_or_divided_job_gives_the_same_bytes(tmp_path, monkeypatch):
 
 
 def test_bare_photos_take_their_matte_normals_and_albedo_from_models(tmp_path, hub):
-    source = write_photos(tmp_path / "in", passes=False)
+    source = write_photos(tmp_path / "in", ["right"], passes=False)
     Image.new("RGB", (40, 32), "blue").save(source / "empty.png")
     samples = read(chromeball.relight_dataset(source, tmp_path / "out", size=32, ball_share=0, models=hub))
-    assert [sample["json"]["source"] for sample in samples] == ["left.png", "right.png", "top.png"]
+    assert [sample["json"]["source"] for sample in samples] == ["right.png"]
     for sample in samples:
         assert ((sample["mask.png"] > 127) == (sample["target.png"][..., 0] > 182)).float().mean() > 0.95
         assert sample["map.npy"].isfinite().all() and sample["map.npy"].min() > 0
 
 
 def test_the_chrome_balls_map_is_that_of_estimate(tmp_path, quick):
-    source = write_photos(tmp_path / "in")
-    (source / "left.png").unlink()
-    (source / "top.png").unlink()
+    source = write_photos(tmp_path / "in", ["right"])
     (sample,) = read(chromeball.relight_dataset(source, tmp_path / "out", size=16, ball_share=1, **quick))
     assert sample["json"]["map"] == "turbo"
     truth = conditioning_map(chromeball.estimate(source / "right.png", "turbo", **quick).tensor)

@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -18,24 +18,17 @@ from chromeball.estimators.settings import Settings
 from chromeball.files.pictures import write_png
 from chromeball.relighting.maps import split
 from chromeball.training.dataset import Dataset
-from chromeball.training.pairs.layout import Files, find_files, read_prompt
+from chromeball.training.pairs.layout import Files, find_files
 from chromeball.training.pairs.lightings import Lightings
 from chromeball.training.pairs.photos import ModelError, Photos
 from chromeball.training.pairs.settings import Pairing
 from chromeball.training.pairs.sheet import contact_sheet
 from chromeball.training.records import digest, seed_from
-from chromeball.training.shards import Sample, build_dataset, check_folder
+from chromeball.training.shards import Sample, Source, build_dataset, check_folder
 
 KIND = "relight"
 SHEET = "contact-sheet.png"
 PER_SHARD = 64
-
-
-class Source(NamedTuple):
-    path: Path
-    name: str
-    group: int = 0
-    details: Any = None
 
 
 def relight_dataset(
@@ -70,7 +63,7 @@ def relight_dataset(
         settings |= {} if pairing.ball_share == 0 else {"method": ball.method, **ball.recorded()}
     ball = replace(ball, models=ball.models and ball.models.absolute(), head=ball.head and ball.head.absolute())
     start = partial(_Maker, pairing, ball, list(shadows), len(photos))
-    spreading = {"scheduler": scheduler, "workers": workers, "shard": shard}
+    spreading: dict[str, Any] = {"scheduler": scheduler, "workers": workers, "shard": shard}
     build_dataset(
         output, KIND, settings, sources, start, seed=ball.seed, per_shard=PER_SHARD, device=ball.device, **spreading
     )
@@ -96,21 +89,20 @@ class _Maker:
     def photos(self) -> Photos:
         return Photos(self.pairing, self.ball, self.shadows, self.job)
 
-    def read(self, source: Source) -> tuple[dict[str, str], Iterable[Sample]] | ModelError:
+    def read(self, source: Source) -> tuple[str, Iterable[Sample]] | ModelError:
         files: Files = source.details[0]
-        about = {"source": files.name, "prompt": read_prompt(files)}
         chance = random.Random(seed_from(self.ball.seed, "degraded", files.name))
         if files.lightings is not None:
-            return about, self.lightings.read(files, self.pairing.repeats, chance)
+            return files.name, self.lightings.read(files, self.pairing.repeats, chance)
         try:
-            return about, self.photos.samples(self.photos.survey(files), source.details[1], chance)
+            return files.name, self.photos.samples(self.photos.survey(files), source.details[1], chance)
         except ModelError as error:
             return error  # raised here, it would only skip the photo
 
-    def samples(self, read: tuple[dict[str, str], Iterable[Sample]] | ModelError, seed: int) -> Iterator[Sample]:
+    def samples(self, read: tuple[str, Iterable[Sample]] | ModelError, seed: int) -> Iterator[Sample]:
         if isinstance(read, ModelError):
             raise read
-        (about, samples), generator = read, torch.Generator().manual_seed(seed)
+        (name, samples), generator = read, torch.Generator().manual_seed(seed)
         for sample in samples:
             first, second = split(sample["map.npy"], generator)
-            yield sample | {"l1.npy": first, "l2.npy": second, "json": about | sample["json"]}
+            yield sample | {"l1.npy": first, "l2.npy": second, "json": {"source": name, **sample["json"]}}

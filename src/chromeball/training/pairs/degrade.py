@@ -41,8 +41,8 @@ def degrade(
         return colours * (least * (most / least) ** chance.random() / level)
 
     soft, hard = shading(0.5, 1.3), torch.lerp(shading(0.05, 0.4), shading(0.8, 1.8), shadow())
-    shine = keep_some(highlights(turned(), normals, subject, chance) * shadow(), chance)
-    return albedo * soft.lerp(hard, chance.uniform(0.3, 1)) + shine
+    matte = albedo * soft.lerp(hard, chance.uniform(0.3, 1))
+    return matte + keep_some(highlights(turned(), normals, subject, chance) * shadow(), chance)
 
 
 def highlights(radiance: Tensor, normals: Tensor, subject: Tensor, chance: random.Random) -> Tensor:

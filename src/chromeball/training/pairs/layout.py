@@ -6,13 +6,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from chromeball.batch.jobs import is_output
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import require
 from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.photos import PHOTO_SUFFIXES
 from chromeball.progress import log
 
 _ROLES = ("light", "mask", "normals", "albedo")
-_LONGEST_PROMPT = 4000
 
 
 class Files(NamedTuple):
@@ -20,7 +19,7 @@ class Files(NamedTuple):
     name: str
     """Its path within the source folder."""
     beside: Mapping[str, Path]
-    """Its `light`, `mask`, `normals`, `albedo` and `prompt`, where it has them."""
+    """Its `light`, `mask`, `normals` and `albedo`, where it has them."""
     lightings: "tuple[Files, ...] | None"
     """In a subject's folder, all the pictures that have a light. A photo has None."""
 
@@ -37,40 +36,26 @@ def find_files(folder: Path) -> list[Files]:
     return sources
 
 
-def read_prompt(files: Files) -> str:
-    if (path := files.beside.get("prompt")) is None:
-        return ""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(_LONGEST_PROMPT + 1)
-    except (OSError, UnicodeError) as error:
-        raise ChromeballError(f"{path}: cannot be read as UTF-8 text: {cause(error)}") from error
-    require(len(text) <= _LONGEST_PROMPT, f"{path}: a prompt may have {_LONGEST_PROMPT} characters; shorten it")
-    return " ".join(text.split())
-
-
 def _in_folder(paths: list[Path], within: PurePosixPath) -> Iterator[Files]:
     pictures, beside = [], dict[str, dict[str, Path]]()
     for path in paths:
         name, _, role = path.stem.rpartition(".")
         suffix = path.suffix.lower()
-        if suffix == ".txt":
-            name, role = path.stem, "prompt"
-        elif suffix not in PHOTO_SUFFIXES:
+        if suffix not in PHOTO_SUFFIXES:
             continue
-        elif not name or role not in _ROLES or (role == "light" and suffix not in HDR_SUFFIXES):
+        if not name or role not in _ROLES or (role == "light" and suffix not in HDR_SUFFIXES):
             pictures.append(path)
             continue
         first = beside.setdefault(name, {}).setdefault(role, path)
         require(first == path, f"{first} and {path} are both the {role} of one picture; keep one of them")
     for name in sorted(beside.keys() - {path.stem for path in pictures}):
-        for role in sorted(beside[name].keys() - {"prompt"}):
-            log.warning("skipped %s: there is no picture named %s beside it", beside[name][role], name)
+        for path in beside[name].values():
+            log.warning("skipped %s: there is no picture named %s beside it", path, name)
     if not any("light" in files for files in beside.values()):
         photos = (path for path in pictures if not is_output(path))
         yield from (Files(path, str(within / path.name), beside.get(path.stem, {}), None) for path in photos)
         return
-    shared = {path.stem: path for path in pictures if path.stem == "mask"} | beside.get("prompt", {})
+    shared = {path.stem: path for path in pictures if path.stem == "mask"}
     pictures = [path for path in pictures if path.stem != "mask"]
     every = [Files(path, str(within / path.name), shared | beside.get(path.stem, {}), ()) for path in pictures]
     lightings = tuple(files for files in every if "light" in files.beside)

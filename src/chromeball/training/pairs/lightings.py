@@ -18,7 +18,7 @@ from chromeball.training.pairs.frames import shown, square_mask, square_picture
 from chromeball.training.pairs.layout import Files
 from chromeball.training.samples import Sample
 
-_KEPT = 256
+_KEPT_PIXELS, _SPARE_TRIES = 2**24, 16
 
 
 class Lighting(NamedTuple):
@@ -42,7 +42,7 @@ class Lightings:
             f"{files.picture}: has no {files.picture.stem}.light.exr, but its neighbours have lights",
         )
         own = self._lighting(files)
-        others = list(islice(self._others(files, own, chance), repeats))
+        others = list(islice(self._others(files, own, repeats + _SPARE_TRIES, chance), repeats))
         require(
             others,
             f"{files.picture}: no other lighting in its folder has its size and outline; "
@@ -59,16 +59,16 @@ class Lightings:
             for other in islice(cycle(others), repeats)
         ]
 
-    def _others(self, files: Files, own: Lighting, chance: random.Random) -> Iterator[Lighting]:
+    def _others(self, files: Files, own: Lighting, tries: int, chance: random.Random) -> Iterator[Lighting]:
         assert files.lightings is not None
-        for each in chance.sample(files.lightings, len(files.lightings)):
+        for each in chance.sample(files.lightings, min(tries, len(files.lightings))):
             with suppress(ChromeballError):  # it is named when its own turn comes
                 if each.picture != files.picture and _alike(own, other := self._lighting(each)):
                     yield other
 
     def _lighting(self, files: Files) -> Lighting:
         if files.picture not in self.kept:
-            if len(self.kept) == _KEPT:
+            if len(self.kept) == min(_KEPT_PIXELS // self.size**2, 256):
                 del self.kept[next(iter(self.kept))]
             subject = read_subject(files.picture, files.beside.get("mask"))
             light = conditioning_map(Probe.load(files.beside["light"]).tensor) / subject.plate.photo.scale

@@ -11,9 +11,9 @@ _ROWS, _HEIGHT = 10, 160
 
 
 def contact_sheet(data: Dataset) -> Image.Image:
-    """Samples from all through it. A map is darkened until its peak, which its caption gives, is no more than white."""
-    rows, count = [], min(len(data), _ROWS)
-    for sample in (data[row * len(data) // count] for row in range(count)):
+    """Random samples. A map is darkened until its peak, which its caption gives, is no more than white."""
+    rows = []
+    for sample in (data.draw(0, row) for row in range(min(len(data), _ROWS))):
         about, peak = sample["json"], float(sample["map.npy"].max())
         pictures = {
             "target.png": about["source"][-26:],
