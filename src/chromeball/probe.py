@@ -14,6 +14,7 @@ from PIL import Image
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import replacing, write_text
 from chromeball.files.hdr import HDR_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
+from chromeball.files.panoramas import check_seam
 from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
 from chromeball.progress import log
@@ -78,7 +79,9 @@ class Probe:
             width == 2 * height,
             f"{path}: {width}x{height} is not a 2:1 lat-long panorama; if it is a photo, use `chromeball estimate`",
         )
-        camera, record = _read_header(path) or (Camera(), Record(path.name, sha256(path)))
+        if (header := _read_header(path)) is None:
+            check_seam(path, radiance)
+        camera, record = header or (Camera(), Record(path.name, sha256(path)))
         return cls(radiance.numpy(), camera, record)
 
     def save(self, path: str | os.PathLike[str], force: bool = False, job: str | None = None) -> Path:

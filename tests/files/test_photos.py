@@ -11,35 +11,11 @@ from chromeball.errors import ChromeballError
 from chromeball.files import pictures
 from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import read_photo
-
-STORED = {  # what a camera stores, for each EXIF orientation, so that the picture shows upright
-    1: None,
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_90,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_270,
-}
+from tests.files.samples import STORED, display_p3, stored
 
 
 def distance(path, picture, longest=1000):
     return np.abs(np.asarray(read_photo(path, longest).image, float) - np.asarray(picture.convert("RGB"))).mean()
-
-
-def display_p3():
-    """sRGB's profile with Display P3's primaries."""
-    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
-    primaries = {
-        b"rXYZ": (0.5151, 0.2412, -0.0011),
-        b"gXYZ": (0.292, 0.6922, 0.0419),
-        b"bXYZ": (0.1571, 0.0666, 0.7841),
-    }
-    for tag, xyz in primaries.items():
-        (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
-        struct.pack_into(">3i", profile, offset + 8, *(round(value * 65536) for value in xyz))
-    return bytes(profile)
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "B.JPEG", "c d.png", "写真.webp", "e.TIF", "f.avif", "g.heic", "png.jpg"])
@@ -58,8 +34,8 @@ def test_a_multi_picture_jpeg_gives_its_first(picture, tmp_path):
 def test_orientations(picture, tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
-    stored = picture if STORED[orientation] is None else picture.transpose(STORED[orientation])
-    stored.save(path := tmp_path / f"a{suffix}", exif=exif, **{"quality": 95} if suffix != ".tif" else {})
+    path = tmp_path / f"a{suffix}"
+    stored(picture, orientation).save(path, exif=exif, **{"quality": 95} if suffix != ".tif" else {})
     assert distance(path, picture) < 2
     assert distance(path, picture.resize((40, 30)), 40) < 3
     assert read_photo(path, 40).aspect == 4 / 3

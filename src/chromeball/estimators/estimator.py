@@ -15,7 +15,7 @@ from chromeball.estimators.finish import Sighting, finish
 from chromeball.estimators.instant.guessing import Guessing
 from chromeball.estimators.settings import CENTRE, Method, Settings, check_fov, check_position
 from chromeball.estimators.shading import Shading
-from chromeball.files.photos import Photo, PhotoSource, read_photo
+from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, read_photo
 from chromeball.models.devices import GB, choose_device, describe, free_memory
 from chromeball.probe import Probe, Record
 from chromeball.progress import log, track
@@ -81,6 +81,8 @@ class Estimator:
         photo = (
             self.engine.read(source) if isinstance(self.engine, Shading) else read_photo(source, self.engine.longest)
         )
+        if fov is None:
+            check_not_panorama(photo, source if isinstance(source, str | os.PathLike) else None)
         for position in positions:
             self.engine.check(photo, check_position(position))
         return photo if fov is None else replace(photo, fov_degrees=float(fov))

@@ -15,7 +15,7 @@ from chromeball.errors import require
 from chromeball.estimators.finish import Sighting
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.photos import Photo, PhotoSource
-from chromeball.files.plates import strips
+from chromeball.files.pictures import strips
 from chromeball.files.subjects import read_subject
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.light.fields import enlarged
@@ -48,7 +48,7 @@ class Shading:
         self.settings, self.surfaces = settings, Surfaces(device, settings.models)
 
     def read(self, source: PhotoSource) -> Shaded:
-        passes = read_passes(read_subject(source), self.settings.normals, self.settings.albedo)
+        passes = read_passes(read_subject(source, highlights=True), self.settings.normals, self.settings.albedo)
         return Shaded(**vars(passes.subject.plate.photo), passes=passes)
 
     def check(self, photo: Photo, position: tuple[float, float]) -> None:

@@ -12,7 +12,7 @@ from chromeball.errors import require
 from chromeball.estimators.bracket import sight_bracket
 from chromeball.estimators.finish import finish as finish_map
 from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
-from chromeball.files.photos import PhotoSource, read_photo
+from chromeball.files.photos import PhotoSource, check_not_panorama, read_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, opened, read_note, to_tensor
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
@@ -53,13 +53,18 @@ def unwrap(
     sizes = [_size(path) if path else picture.image.size for path, picture in zip(paths, pictures, strict=True)]
     for path, picture, size in zip(paths, pictures, sizes, strict=True):
         name = path or "a ball"
-        require(picture.hdr is None, f"{name}: is already HDR; unwrap takes ordinary pictures, one an exposure")
+        require(
+            picture.hdr is None or picture.has_gain_map,
+            f"{name}: is already HDR; unwrap takes ordinary pictures, one an exposure",
+        )
         require(size == sizes[0], f"{name}: is {size[0]}x{size[1]}, but the first ball is {sizes[0][0]}x{sizes[0][1]}")
         require(
             abs(picture.aspect - 1) < 0.01, f"{name}: is {size[0]}x{size[1]}; crop it to the square around the ball"
         )
 
     scene = None if photo is None else read_photo(photo, width)
+    if scene and fov is None:
+        check_not_panorama(scene)
     lens = (scene and scene.fov_degrees) or DEFAULT_FOV_DEGREES if fov is None else fov
     camera = Camera(lens, scene.aspect) if scene else Camera(lens)
     seen = camera.reframed(scene.visible_aspect) if scene else camera

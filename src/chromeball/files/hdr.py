@@ -1,53 +1,77 @@
 """Floating-point pictures, through OpenImageIO. It reports errors as return values; here they become exceptions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import OpenImageIO as oiio
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
-from chromeball.files.sources import check_file, check_size
+from chromeball.files.pictures import PICTURE_SUFFIXES
+from chromeball.files.raw import RAW_SUFFIXES
+from chromeball.files.sources import check_file, check_size, holding
 from chromeball.light.colour import REC709, to_rec709
 from chromeball.progress import log
 
 HDR_SUFFIXES = (".exr", ".hdr")
+TIFF_SUFFIXES = (".tif", ".tiff")
 _LARGEST_HALF = 65504.0
 
 
 def read_hdr(path: Path) -> Tensor:
     """Linear Rec. 709 light, `(height, width, 3)`, finite and non-negative. Repairs are counted in a warning."""
-    with _opened(path) as file:
+    check_file(path)
+    mistake = f"{path}: looks like a photo, not HDR light from all round; `chromeball estimate` makes a probe from one"
+    require(path.suffix.lower() not in {*PICTURE_SUFFIXES, *RAW_SUFFIXES} - {*TIFF_SUFFIXES}, mistake)
+    with opened_hdr(path) as file:
         spec = file.spec()
-        check_size(path, spec.width, spec.height)
-        check_size(path, spec.full_width, spec.full_height)
-        require(
-            spec.format.basetype in (oiio.HALF, oiio.FLOAT, oiio.DOUBLE),
-            f"{path}: an ordinary picture, not HDR; `chromeball estimate` makes a probe from a photo",
-        )
-        channels = _colour_channels(path, spec.channelnames)
-        first = min(channels)
-        pixels = file.read_image(0, 0, first, max(channels) + 1, oiio.FLOAT)
-        if pixels is None or file.has_error:
-            raise ChromeballError(f"{path}: the file is truncated or damaged ({gist(file.geterror())})")
-    linear = torch.from_numpy(pixels)
-    if channels != [first, first + 1, first + 2]:
-        linear = linear[..., [channel - first for channel in channels]]
-    if spec.roi != spec.roi_full:  # an EXR stores only its data window, which may be cropped or overscanned
-        left, top = spec.x - spec.full_x, spec.y - spec.full_y
-        linear = F.pad(
-            linear, (0, 0, left, spec.full_width - spec.width - left, top, spec.full_height - spec.height - top)
-        )
+        require(holds_floats(file) and file.format_name() != "jpeg", mistake)
+        linear = read_channels(path, file, _colour_channels(path, spec.channelnames))
     linear = _repair(path, linear)
     primaries = spec.getattribute("chromaticities")
     if primaries and not np.allclose(primaries, REC709, atol=1e-3):
         linear = to_rec709(linear, primaries).clamp(min=0)
     return linear
+
+
+def read_channels(path: Path, file: Any, channels: Sequence[int]) -> Tensor:
+    """Of an open file's current part, unaltered. An EXR stores only its data window; the rest of its frame is zero."""
+    spec, first = file.spec(), min(channels)
+    layers = max(1, spec.nchannels // 3)
+    check_size(path, spec.width, spec.height, f"each of its {layers} layers" if layers > 1 else "it", layers)
+    check_size(path, spec.full_width, spec.full_height)
+    if spec.tile_width:
+        check_size(path, spec.tile_width, spec.tile_height, "a tile", layers)
+    require(spec.depth == 1 and not spec.deep, f"{path}: is a deep picture or a volume; flatten it first")
+    with holding(path):
+        pixels = file.read_image(file.current_subimage(), 0, first, max(channels) + 1, oiio.FLOAT)
+        if pixels is None or file.has_error:
+            raise ChromeballError(f"{path}: the file is truncated or damaged ({gist(file.geterror())})")
+        if list(channels) != list(range(first, max(channels) + 1)):
+            pixels = pixels.take([channel - first for channel in channels], -1)
+        if spec.roi == spec.roi_full:
+            return torch.from_numpy(pixels)
+        frame = np.zeros((spec.full_height, spec.full_width, len(channels)), np.float32)
+    down, across = spec.y - spec.full_y, spec.x - spec.full_x
+    into, stored = frame[max(down, 0) :, max(across, 0) :], pixels[max(-down, 0) :, max(-across, 0) :]
+    into[: len(stored), : stored.shape[1]] = stored[: len(into), : into.shape[1]]
+    return torch.from_numpy(frame)
+
+
+def is_linear(path: Path) -> bool:
+    """Whether `read_hdr` is the one to read it. Of TIFFs, only floating-point ones are linear."""
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        with suppress(ChromeballError), opened_hdr(path) as file:
+            return holds_floats(file)
+    return path.suffix.lower() in HDR_SUFFIXES
+
+
+def holds_floats(file: Any) -> bool:
+    return file.spec().format.basetype in (oiio.HALF, oiio.FLOAT, oiio.DOUBLE)
 
 
 def oiio_name(path: Path) -> str:
@@ -58,7 +82,7 @@ def oiio_name(path: Path) -> str:
 
 
 def read_attribute(path: Path, name: str) -> str | None:
-    with _opened(path) as file:
+    with opened_hdr(path) as file:
         return file.spec().getattribute(name)
 
 
@@ -71,15 +95,15 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
     write_pixels(path, suffix.lstrip(".").lower(), spec, np.asarray(linear, np.float32))
 
 
-def write_pixels(path: Path, format_name: str, spec: oiio.ImageSpec, pixels: np.ndarray) -> None:
-    """Raises `OSError`."""
+def write_pixels(path: Path, format_name: str, spec: Any, pixels: np.ndarray) -> None:
+    """Raises `OSError`. `spec` is an `ImageSpec`; a reference that outlives its module prints a leak report at exit."""
     file = oiio.ImageOutput.create(format_name)
     if not (file.open(oiio_name(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
         raise OSError(gist(file.geterror()))
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened_hdr(path: Path) -> Iterator[Any]:
     check_file(path)
     file = oiio.ImageInput.open(oiio_name(path))
     if file is None:

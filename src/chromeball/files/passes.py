@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import OpenImageIO as oiio
 import torch
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.hdr import gist, oiio_name
+from chromeball.files.hdr import TIFF_SUFFIXES, holds_floats, opened_hdr, read_channels
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import read_plate
-from chromeball.files.sources import check_file, check_size
 
 
 class _Layer(NamedTuple):
@@ -85,9 +83,8 @@ def _floats(source: PhotoSource, pattern: str, spellings: tuple[str, ...]) -> Te
         require(source.shape[2:] in ((3,), (4,)), f"a pass's array must be (height, width, 3), not {source.shape}")
         return torch.from_numpy(source[..., :3].astype(np.float32))
     path = Path(label(source, ""))
-    if path.suffix.lower() not in (".exr", ".tif", ".tiff"):
+    if path.suffix.lower() not in (".exr", *TIFF_SUFFIXES):
         return None
-    check_file(path)
     found = [
         (layer, tuple(layer.channels[letter] for letter in letters))
         for layer in _layers(path)
@@ -97,23 +94,20 @@ def _floats(source: PhotoSource, pattern: str, spellings: tuple[str, ...]) -> Te
     if not found:
         return None
     layer, channels = min(found, key=lambda each: (not each[0].name, len(each[0].name)))  # a named one comes first
-    file = oiio.ImageBuf(str(path), layer.part, 0)
-    picked = oiio.ImageBufAlgo.channels(file, channels)
-    values = picked.get_pixels(oiio.FLOAT, picked.roi_full)
-    require(not file.geterror() + picked.geterror(), f"{path}: the file is truncated or damaged")
-    return torch.from_numpy(values)
+    with opened_hdr(path) as file:
+        file.seek_subimage(layer.part, 0)
+        return read_channels(path, file, channels)
 
 
 def _layers(path: Path) -> Iterator[_Layer]:
-    file = oiio.ImageInput.open(oiio_name(path))
-    require(file, f"{path}: not a picture, or a damaged one ({gist(oiio.geterror())})")
-    part = 0
-    while file.seek_subimage(part, 0) and (spec := file.spec()).format.basetype in (oiio.HALF, oiio.FLOAT):
-        check_size(path, max(spec.width, spec.full_width), max(spec.height, spec.full_height))
-        layers: dict[str, dict[str, int]] = {}
-        for index, channel in enumerate(spec.channelnames):
-            name, _, letter = channel.rpartition(".")
-            layers.setdefault(name or (spec.get_string_attribute("name") if part else ""), {})[letter.upper()] = index
-        yield from (_Layer(name, part, channels) for name, channels in layers.items())
-        part += 1
-    file.close()
+    with opened_hdr(path) as file:
+        part = 0
+        while file.seek_subimage(part, 0) and holds_floats(file):
+            spec = file.spec()
+            layers: dict[str, dict[str, int]] = {}
+            unnamed = spec.get_string_attribute("name") if part else ""
+            for index, channel in enumerate(spec.channelnames):
+                name, _, letter = channel.rpartition(".")
+                layers.setdefault(name or unnamed, {})[letter.upper()] = index
+            yield from (_Layer(name, part, channels) for name, channels in layers.items())
+            part += 1

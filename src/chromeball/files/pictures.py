@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import replacing
-from chromeball.files.sources import MAX_PIXELS, check_file, check_size
+from chromeball.files.sources import JPEG_BULK, MAX_PIXELS, check_file, check_size, holding
 from chromeball.progress import log
 
 HEIC_SUFFIXES = (".heic", ".heif", ".hif")
@@ -24,8 +24,10 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", "
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF"]
 _NOTE = "chromeball"
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
+_STRIP_PIXELS = 2**17
+DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
+warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, and sizes that are checked here instead
 if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse a 200-megapixel phone photo
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 if find_spec("pillow_heif"):
@@ -41,12 +43,8 @@ def opened(path: Path) -> Iterator[Image.Image]:
     check_file(path)
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that its tag turns sideways.
-        with (
-            path.open("rb") as file,
-            warnings.catch_warnings(action="ignore"),
-            Image.open(file, "r", _FORMATS) as image,
-        ):
-            check_size(path, *image.size)
+        with holding(path), path.open("rb") as file, Image.open(file, "r", _FORMATS) as image:
+            check_size(path, *image.size, bulk=JPEG_BULK if image.format in ("JPEG", "MPO") else 1)
             yield image
     except Image.DecompressionBombError as error:
         raise ChromeballError(f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down") from error
@@ -55,7 +53,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
             if "HEIF" not in _FORMATS and file.read(12)[4:] in _HEIC_BRANDS:
                 raise ChromeballError(f"{path}: HEIC needs an extra: install chromeball[heic] (pillow-heif)") from error
         raise ChromeballError(f"{path}: not a picture in a known format, or a damaged one") from error
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise _damaged(path, error) from error
 
 
@@ -64,7 +62,7 @@ def decoding(name: object) -> Iterator[None]:
     """Around the first use of a Pillow image that someone else opened."""
     try:
         yield
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise _damaged(name, error) from error
 
 
@@ -74,7 +72,9 @@ def _damaged(name: object, error: Exception) -> ChromeballError:
 
 def upright(image: Image.Image) -> Image.Image:
     """Decoded and turned as its EXIF says, with 8-bit L, RGB or CMYK pixels (and alpha) in its own profile."""
-    image = ImageOps.exif_transpose(image)
+    image.load()
+    if orientation_of(image) != 1:
+        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         info = {key: value for key, value in image.info.items() if key != "transparency"}
         image = Image.fromarray(((np.asarray(image).astype(np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
@@ -82,6 +82,23 @@ def upright(image: Image.Image) -> Image.Image:
     grey = image.mode in ("1", "L", "LA", "La")
     mode = "CMYK" if image.mode == "CMYK" else ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
     return image if image.mode == mode else image.convert(mode)
+
+
+def orientation_of(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """As an EXIF orientation says."""
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def strips(size: tuple[int, int]) -> Iterator[slice]:
+    """A picture's rows, few enough at a time to stay in the processor's cache."""
+    width, height = size
+    rows = max(_STRIP_PIXELS // width, 16)
+    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 
 
 def to_srgb(image: Image.Image, name: object) -> Image.Image:

@@ -4,7 +4,6 @@ import io
 import json
 import math
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,19 +12,38 @@ from pathlib import Path
 import numpy as np
 import OpenImageIO as oiio
 import torch
-from PIL import ExifTags, Image, ImageCms
+from PIL import Image, ImageCms
 from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.atomic import check_writable, replacing
-from chromeball.files.hdr import oiio_name, read_hdr, write_hdr, write_pixels
-from chromeball.files.photos import Photo, PhotoSource, array_to_image, read_photo
-from chromeball.files.pictures import check_png, opened, to_image, to_srgb, to_tensor, upright
+from chromeball.files.gain_maps import read_gain_map
+from chromeball.files.hdr import oiio_name, write_hdr, write_pixels
+from chromeball.files.photos import (
+    Photo,
+    PhotoSource,
+    array_to_image,
+    display_photo,
+    linear_photo,
+    read_linear,
+    read_photo,
+)
+from chromeball.files.pictures import (
+    check_png,
+    opened,
+    orientation_of,
+    strips,
+    to_image,
+    to_srgb,
+    to_tensor,
+    turned,
+    upright,
+)
+from chromeball.files.raw import RAW_SUFFIXES
 from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 
 _SMALL = 256
-_STRIP_PIXELS = 2**17
 _SRGB = ImageCms.createProfile("sRGB")
 
 
@@ -49,6 +67,11 @@ class Plate:
     @property
     def is_linear(self) -> bool:
         return self.pixels.dtype == np.float32
+
+    @property
+    def unit(self) -> float:
+        """What 1 in its `decode`d pixels is in the photo's probe. A gain map lifts the probe above the base picture."""
+        return 1.0 if self.is_linear else self.photo.scale
 
     @property
     def image(self) -> Image.Image:
@@ -172,27 +195,30 @@ class Plate:
         path.write_bytes(content[:start] + comment + content[start:])
 
 
-def strips(size: tuple[int, int]) -> Iterator[slice]:
-    """A picture's rows, few enough at a time to stay in the processor's cache."""
-    width, height = size
-    rows = max(_STRIP_PIXELS // width, 16)
-    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
+def read_plate(source: PhotoSource, highlights: bool = False) -> Plate:
+    """Any photo that `read_photo` takes. Grey and CMYK ones become sRGB.
 
-
-def read_plate(source: PhotoSource) -> Plate:
-    """Any photo that `read_photo` takes. Grey and CMYK ones become sRGB."""
-    photo = read_photo(source, _SMALL)
-    if isinstance(source, np.ndarray):
-        return _from_image(array_to_image(source), photo, source if source.dtype == np.uint16 else None)
-    if isinstance(source, Image.Image):
+    One with a gain map gives its base picture, or with `highlights`, its linear light.
+    """
+    if not isinstance(source, str | os.PathLike):
+        photo = read_photo(source, _SMALL)
+        if isinstance(source, np.ndarray):
+            return _from_image(array_to_image(source), photo, source if source.dtype == np.uint16 else None)
         return _from_image(source, photo)
     path = Path(source)
-    if photo.hdr is not None:
-        return Plate(read_hdr(path).contiguous().numpy(), photo)
+    if (linear := read_linear(path)) is not None:
+        photo = linear_photo(path, linear, _SMALL)
+        linear = linear.contiguous()
+        return Plate((linear.mul_(photo.ceiling) if path.suffix.lower() in RAW_SUFFIXES else linear).numpy(), photo)
     with opened(path) as image:
-        deep = _sixteen_bits(path) if image.format in ("PNG", "TIFF") else None
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        return _from_image(image, photo, None if deep is None else _turned(deep, orientation))
+        gain_map = read_gain_map(image, path)
+        orientation = orientation_of(image)  # decoding a TIFF resets it
+        has_depth, image = image.format in ("PNG", "TIFF"), upright(image)
+        photo = display_photo(path, image, _SMALL, gain_map)
+        if gain_map and highlights:
+            return Plate(gain_map.applied(image).numpy(), photo)
+        deep = _sixteen_bits(path) if has_depth else None
+        return _from_image(image, photo, None if deep is None else turned(deep, orientation))
 
 
 def _from_image(image: Image.Image, photo: Photo, deep: np.ndarray | None = None) -> Plate:
@@ -223,9 +249,3 @@ def _sixteen_bits(path: Path) -> np.ndarray | None:
     options.attribute("oiio:UnassociatedAlpha", 1)
     file = oiio.ImageInput.open(oiio_name(path), options)
     return file.read_image(oiio.UINT16) if file and file.spec().format.basetype == oiio.UINT16 else None
-
-
-def _turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """As its EXIF orientation says."""
-    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]

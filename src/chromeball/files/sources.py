@@ -1,11 +1,17 @@
 """What every input file must pass before it is decoded."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from chromeball.errors import ChromeballError, cause, require
 
 MAX_PIXELS = 300_000_000
+_TRUSTED_PIXELS, _PIXELS_A_BYTE = 64_000_000, 2000
+"""A larger picture must have a file to match. A blank PNG holds 1,000 pixels in a byte, and a photo under 100."""
+JPEG_BULK = 3.9
+"""JPEG spends a bit on each block of 64 pixels at least. Its decoder fills in missing ones without an error."""
 
 
 def check_file(path: Path) -> None:
@@ -18,12 +24,30 @@ def check_file(path: Path) -> None:
         raise ChromeballError(f"{path}: cannot be read: {cause(error)}") from error
 
 
-def check_size(name: object, width: int, height: int) -> None:
+def check_size(name: object, width: int, height: int, what: str = "it", bulk: float = 1, beside: int = 0) -> None:
+    """Refuses too many pixels, and for a file, more than it could hold with the bytes of other files `beside` it.
+
+    `bulk` is how many times the least room each pixel must take, for its channels or its format.
+    """
     require(width and height, f"{name}: the picture has no pixels")
     require(
         width * height <= MAX_PIXELS,
-        f"{name}: {width}x{height} pixels is past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down first",
+        f"{name}: {what} is {width}x{height}, past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down first",
     )
+    if isinstance(name, Path) and width * height * bulk > _TRUSTED_PIXELS:
+        require(
+            width * height * bulk <= (length := name.stat().st_size + beside) * _PIXELS_A_BYTE,
+            f"{name}: {what} declares {width}x{height} pixels in only {length:,} bytes; it is truncated or damaged",
+        )
+
+
+@contextmanager
+def holding(name: object) -> Iterator[None]:
+    """Around the decoding of what may be too large."""
+    try:
+        yield
+    except MemoryError as error:
+        raise ChromeballError(f"{name}: there is not enough memory for it; it is damaged, or scale it down") from error
 
 
 def sha256(path: Path) -> str:

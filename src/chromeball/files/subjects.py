@@ -50,8 +50,8 @@ class Subject:
         )
 
 
-def read_subject(source: PhotoSource, matte: PhotoSource | None = None) -> Subject:
-    plate, name = read_plate(source), label(source, "the subject")
+def read_subject(source: PhotoSource, matte: PhotoSource | None = None, highlights: bool = False) -> Subject:
+    plate, name = read_plate(source, highlights), label(source, "the subject")
     if plate.is_linear and (alpha := read_alpha(Path(name))) is not None:
         straight = plate.pixels / alpha.clamp(1e-4, 1).numpy()[..., None]  # EXR's colours are premultiplied
         plate = replace(plate, pixels=np.dstack([straight, alpha.numpy()]))
@@ -61,13 +61,12 @@ def read_subject(source: PhotoSource, matte: PhotoSource | None = None) -> Subje
 
 def as_subject(plate: Plate, name: str) -> Subject:
     """A linear picture's white is 1, or its 95th percentile if that is higher."""
-    colour, alpha, photo = plate.pixels[..., :3], None, plate.photo
+    colour, alpha = plate.pixels[..., :3], None
     if plate.pixels.shape[2] == 4:
         alpha = _checked(shares(plate.pixels[..., 3]), name)
         colour = colour * (alpha > 0).numpy()[..., None]
-    if plate.is_linear:
-        photo = replace(photo, scale=max(1.0, 1 / gain_to(torch.from_numpy(colour[::4, ::4]), 95, 1.0)))
-    return Subject(replace(plate, pixels=colour, photo=photo), name, alpha)
+    white = 1 / gain_to(torch.from_numpy(colour[::4, ::4]), 95, 1.0) if plate.is_linear else 1.0
+    return Subject(replace(plate, pixels=colour, photo=replace(plate.photo, scale=max(1.0, white))), name, alpha)
 
 
 def _checked(matte: Tensor, name: str) -> Tensor:

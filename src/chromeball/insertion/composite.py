@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.files.plates import Plate, strips
+from chromeball.files.pictures import strips
+from chromeball.files.plates import Plate
 from chromeball.insertion.placement import Window
 
 

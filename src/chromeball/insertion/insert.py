@@ -9,7 +9,7 @@ from torch import Tensor
 
 import chromeball
 from chromeball.errors import require
-from chromeball.files.photos import Photo, PhotoSource
+from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.composite import composite
 from chromeball.insertion.objects import extremes, load_object
@@ -61,6 +61,8 @@ def insert(
     require(camera_height is None or 0 < camera_height < math.inf, "the camera's height must be above 0 metres")
     shapes = load_object(object, up, spin)
     plate = read_plate(photo)
+    if fov is None:
+        check_not_panorama(plate.photo)
     output = None if output is None else plate.destination(output, force)
     probe = chromeball.estimate(photo, method, fov, models=models) if probe is None else as_probe(probe)
 
@@ -81,7 +83,7 @@ def insert(
     levelled = level(resize(probe, min(2 * len(probe.radiance), 2048)))
     if expose is None:
         expose = not _made_from(probe.record, plate.photo)
-    gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1.0
+    gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1 / plate.unit
     radiance = adjust(levelled, turn, strength).tensor * gain
     composite(plate, *render(shapes, view, radiance, linear, QUALITIES[quality]))
     return replace(plate, path=output and plate.save(output, force))

@@ -1,5 +1,7 @@
 """Mesh files, through trimesh."""
 
+import itertools
+import json
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +16,7 @@ from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.pictures import to_tensor, upright
-from chromeball.files.sources import check_file
+from chromeball.files.sources import check_file, check_size
 from chromeball.insertion.objects import BALLS, Part, extremes
 from chromeball.light.colour import srgb_to_linear
 from chromeball.progress import log
@@ -22,6 +24,8 @@ from chromeball.progress import log
 MESH_SUFFIXES = (".glb", ".gltf", ".obj", ".ply", ".stl")
 MAX_BYTES = 10**9
 MAX_TRIANGLES = 5_000_000
+_MOST_ABSENT = 10**6
+_IF_COMPRESSED = "if it is compressed (Draco, meshopt), export it without that"
 _TEXTURE_SIDE = 2048
 _CREASE_DEGREES = 30
 _UNPAINTED = 0.5
@@ -31,12 +35,17 @@ _UPS = {"y": np.eye(3), "z": np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]])}
 class _Files(trimesh.resolvers.FilePathResolver):
     """Finds a mesh's materials and textures. trimesh passes over a missing one in silence."""
 
+    length = 0
+    """Of all that it has read."""
+
     def get(self, name: str) -> bytes:
         try:
-            return super().get(name.replace("\\", "/"))
+            content = super().get(name.replace("\\", "/"))
         except (OSError, ValueError):
             log.warning("the mesh needs %r, which is not in its folder", name)
             raise
+        self.length += len(content)
+        return content
 
 
 def read_mesh(path: Path, up: str) -> list[Part]:
@@ -48,17 +57,24 @@ def read_mesh(path: Path, up: str) -> list[Part]:
     )
     check_file(path)
     require(path.stat().st_size <= MAX_BYTES, f"{path}: past the limit of {MAX_BYTES // 10**9} GB; simplify the mesh")
+    files, is_gltf = _Files(str(path)), path.suffix.lower() in (".glb", ".gltf")
     try:
-        scene = trimesh.load_scene(str(path), resolver=_Files(str(path)), process=False)
+        require(
+            not is_gltf or _absent_values(path) <= _MOST_ABSENT,
+            f"{path}: declares vertices that it does not hold; {_IF_COMPRESSED}",
+        )
+        scene = trimesh.load_scene(str(path), resolver=files, process=False)
         placed = [(scene.geometry[name], pose) for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)]
         placed = [(mesh, pose) for mesh, pose in placed if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces)]
         require(placed, f"{path}: holds no triangles; it is empty, damaged, or only points and lines")
         count = sum(len(mesh.faces) for mesh, _ in placed)
         require(count <= MAX_TRIANGLES, f"{path}: {count:,} triangles is past the limit of {MAX_TRIANGLES:,}")
         origin = trimesh.transform_points(placed[0][0].vertices[:1], placed[0][1])[0]  # surveys lie far from zero
-        linear = path.suffix.lower() in (".glb", ".gltf")
+        for (mesh, _), name in itertools.product(placed, ("image", "baseColorTexture", "metallicRoughnessTexture")):
+            if texture := getattr(getattr(mesh.visual, "material", None), name, None):
+                check_size(path, texture.width, texture.height, "a texture", beside=files.length)
         parts = [
-            _part(mesh, _UPS[up] @ pose[:3, :3], _UPS[up] @ (pose[:3, 3] - origin), linear) for mesh, pose in placed
+            _part(mesh, _UPS[up] @ pose[:3, :3], _UPS[up] @ (pose[:3, 3] - origin), is_gltf) for mesh, pose in placed
         ]
     except ChromeballError:
         raise
@@ -69,8 +85,22 @@ def read_mesh(path: Path, up: str) -> list[Part]:
     foot = torch.lerp(low, high, torch.tensor([0.5, 0, 0.5]))
     parts = [replace(part, corners=(part.corners - foot) / (high - low).max()) for part in parts]
     parts = [part for part in parts if (_face_normals(part.corners).norm(dim=-1) > 0).any()]
-    require(parts, f"{path}: its triangles have no area; if it is compressed (Draco, meshopt), export it without that")
+    require(parts, f"{path}: its triangles have no area; {_IF_COMPRESSED}")
     return parts
+
+
+def _absent_values(path: Path) -> int:
+    """glTF may declare arrays with no data behind them, which trimesh would make in full."""
+    with path.open("rb") as file:
+        start = file.read(20)
+        scene = json.loads(
+            file.read(int.from_bytes(start[12:16], "little")) if start[:4] == b"glTF" else start + file.read()
+        )
+    parts = [part for mesh in scene.get("meshes", ()) for part in mesh["primitives"]]
+    used = [
+        index for part in parts for index in (*part["attributes"].values(), part.get("indices")) if index is not None
+    ]
+    return sum(abs(each["count"]) for index in used if "bufferView" not in (each := scene["accessors"][index]))
 
 
 def _part(mesh: trimesh.Trimesh, matrix: np.ndarray, offset: np.ndarray, linear_colours: bool) -> Part:
