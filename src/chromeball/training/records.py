@@ -1,21 +1,15 @@
 """The versioned JSON files by which a dataset or a run knows its own folder."""
 
-import hashlib
 import json
-import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import write_text
 
 FORMAT = 1
-
-
-def digest(*causes: object) -> str:
-    return hashlib.sha256(json.dumps(causes, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def seed_from(*causes: object) -> int:
@@ -53,13 +47,3 @@ def remove_partials(folder: Path) -> None:
     """What `replacing` leaves when its process is killed."""
     for path in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
         path.unlink(missing_ok=True)
-
-
-def stamp(path: Path) -> str:
-    """Tells files apart without reading them whole, and survives a copy."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                file.seek((size := path.stat().st_size) // 2)
-                return f"{size}:{zlib.crc32(file.read(4096)):08x}"
-    return ""

@@ -18,19 +18,24 @@ from chromeball.training.records import FORMAT, differences, read_record, remove
 
 class Run:
     def __init__(self, folder: Path, settings: Mapping[str, Any], data: str, outputs: Sequence[str]) -> None:
-        """Refuses, without writing anything, a folder that this run may not go on in."""
-        self.folder, self.settings, self.data = folder, settings, data
+        self.folder, self.settings, self.data, self.outputs = folder, settings, data, outputs
         self.record, self.checkpoint, self.log = folder / "run.json", folder / "checkpoint.pt", folder / "losses.csv"
+
+    def check(self) -> None:
+        """Refuses, without writing anything, a folder that this run may not go on in."""
+        folder = self.folder
         check_writable(self.record)
         old = read_record(self.record, "settings", "data") if self.record.exists() else None
         if old and self.checkpoint.exists():
-            changed = differences(old["settings"], settings)
+            changed = differences(old["settings"], self.settings)
             require(
                 not changed, f"{folder}: holds a run with other settings ({changed}); repeat them, or use another -o"
             )
-            require(old["data"] == data, f"{folder}: holds a run on other data; give that dataset, or use another -o")
+            require(
+                old["data"] == self.data, f"{folder}: holds a run on other data; give that dataset, or use another -o"
+            )
             return
-        for name in [*outputs, *([] if old else [self.checkpoint.name, self.log.name, "samples"])]:
+        for name in [*self.outputs, *([] if old else [self.checkpoint.name, self.log.name, "samples"])]:
             require(
                 not (folder / name).exists(),
                 f"{folder / name}: already exists, and there is no run here to resume; move it, or use another -o",
@@ -44,6 +49,7 @@ class Run:
         except Timeout:
             raise ChromeballError(f"{self.folder}: another process is training here; use another -o") from None
         with lock:
+            self.check()
             yield
 
     def load(self) -> dict[str, Any] | None:

@@ -9,19 +9,12 @@ from typing import Any, NamedTuple, Protocol
 
 from chromeball.batch.spread import Crew, hiring
 from chromeball.batch.spreading import Spreading
+from chromeball.batch.stamps import digest, stamp
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, replacing
 from chromeball.progress import log, track
 from chromeball.training.dataset import INDEX_KEYS, MANIFEST, MANIFEST_KEYS, read_index, shard_paths
-from chromeball.training.records import (
-    differences,
-    digest,
-    read_record,
-    remove_partials,
-    seed_from,
-    stamp,
-    write_record,
-)
+from chromeball.training.records import differences, read_record, remove_partials, seed_from, write_record
 from chromeball.training.samples import END, Sample, pack
 
 __all__ = ["Maker", "Sample", "Source", "build_dataset", "check_folder"]

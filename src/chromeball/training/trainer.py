@@ -4,6 +4,7 @@ Every batch's samples and noise follow from the seed and the batch's number alon
 state, and two processes do just what one does with twice the accumulation.
 """
 
+import atexit
 import math
 import os
 from collections import deque
@@ -20,11 +21,12 @@ from PIL import Image
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, require
 from chromeball.models.devices import choose_device, describe
 from chromeball.progress import log
 from chromeball.training.dataset import Dataset
-from chromeball.training.records import digest, seed_from
+from chromeball.training.records import seed_from
 from chromeball.training.runs import Run
 from chromeball.training.samples import Sample
 from chromeball.training.settings import Training
@@ -66,12 +68,13 @@ def train(
     precision to take on CUDA, and `extra` is whatever else a resumed run must repeat.
     """
     with ExitStack() as stack:
-        sharing = DistributedDataParallelKwargs(broadcast_buffers=False)
+        sharing = DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)
         accelerator = stack.enter_context(_accelerator(options, half, sharing))
         device, main = accelerator.device, accelerator.is_main_process
         settings = {"kind": kind, **options.recorded(), **(extra or {}), "mixed_precision": accelerator.mixed_precision}
         settings["batches_per_step"] = settings.pop("accumulation") * accelerator.num_processes
         run = Run(folder, settings, data.digest, outputs)
+        run.check()
         stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
         _seed(device, options.seed)
         recipe = load(device, _FROZEN_TYPES[accelerator.mixed_precision])
@@ -103,7 +106,10 @@ def train(
                 describe(device),
                 f"; resuming after step {done}" if done else "",
             )
-        _loop(learner, run, data, options)
+        try:
+            _loop(learner, run, data, options)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt("run the same command to resume from the last checkpoint") from None
         if main:
             recipe.export(folder)
         accelerator.wait_for_everyone()
@@ -226,7 +232,7 @@ def _accelerator(options: Training, half: str, sharing: Any) -> Iterator[Any]:
             os.environ.get(f"ACCELERATE_USE_{sharding}", "").lower() != "true",
             f"training does not support {sharding}; launch it with --multi_gpu",
         )
-    if device.type == "cuda":
+    if device.type == "cuda" and "LOCAL_RANK" not in os.environ:  # a launcher deals out the GPUs itself
         torch.cuda.set_device(device)
     try:
         accelerator = Accelerator(mixed_precision=precision, cpu=device.type == "cpu", kwargs_handlers=[sharing])
@@ -238,6 +244,13 @@ def _accelerator(options: Training, half: str, sharing: Any) -> Iterator[Any]:
         ) from error
     finally:
         AcceleratorState._reset_state(True)  # it is global, and would bind the next run to this device and precision
+
+
+@atexit.register
+def _part() -> None:
+    """Not before the exit, for the same processes may go on to another run."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def _seed(device: torch.device, seed: int) -> None:

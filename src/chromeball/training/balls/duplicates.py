@@ -33,11 +33,13 @@ def perceptual_hash(panorama: Tensor) -> int:
 
 def find_duplicates(sources: Sequence[Source], distance: int, crew: Crew) -> dict[str, str]:
     """The name of each that is to go, with the reason. The largest of its kind stays, or else the first."""
-    paths = [source.path.absolute() for source in sources] if distance >= 0 else []
+    if distance < 0:
+        return {}
+    paths = [source.path.absolute() for source in sources]
     found = dict(track(crew(_hasher, paths, 4), "hashing", len(paths)))
-    readable = [(each, *found[path]) for each, path in zip(sources, paths, strict=False) if type(found[path]) is tuple]
+    readable = [(each, found[path]) for each, path in zip(sources, paths, strict=True) if type(found[path]) is tuple]
     kept, hashes, duplicates = list[Source](), np.zeros(len(readable), np.uint64), {}
-    for source, _, code in sorted(readable, key=lambda entry: -entry[1]):
+    for source, (_, code) in sorted(readable, key=lambda entry: -entry[1][0]):
         near = np.flatnonzero(np.bitwise_count(hashes[: len(kept)] ^ np.uint64(code)) <= distance)
         if len(near):
             duplicates[source.name] = f"{source.path}: a near-duplicate of {kept[near[0]].path}"

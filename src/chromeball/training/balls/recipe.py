@@ -33,7 +33,7 @@ from chromeball.training.trainer import Recipe
 
 _ENCODED_AT_ONCE = 1024**2
 """Pixels. At full size the VAE needs more memory than the UNet."""
-_SHOWN_SCENES, _SHOWN_STEPS, _TILE = 2, 15, 256
+_SHOWN_STEPS, _TILE = 15, 256
 
 
 class BallRecipe(Recipe):
@@ -66,9 +66,9 @@ class BallRecipe(Recipe):
         return {"loss": ((predicted - noise).square() * self.mask).mean() / self.mask.mean()}
 
     def pictures(self) -> Image.Image:
-        """A row for each of a few samples: itself, then a ball painted in at each exposure, with no ControlNet."""
+        """A row for one or two samples: itself, then a ball painted in at each exposure, with no ControlNet."""
         rows = []
-        for position in range(min(_SHOWN_SCENES, len(self.data))):
+        for position in range(1 if self.place.canvas > 512 else 2):
             canvas = self.data.draw(self.options.seed, position)["png"]
             with torch.autocast(self.device.type, enabled=False):  # the solver needs float32
                 rows.append(torch.cat([self._tile(each) for each in (canvas, *self._paint(canvas, position))], 1))

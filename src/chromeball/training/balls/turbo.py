@@ -9,6 +9,7 @@ from typing import Any
 
 from chromeball.batch.jobs import find_photos
 from chromeball.batch.spreading import Spreading
+from chromeball.batch.stamps import digest, stamp
 from chromeball.errors import require
 from chromeball.estimators.painted.painting import Painting
 from chromeball.estimators.painted.recipes import median_rounds
@@ -21,7 +22,6 @@ from chromeball.models.fetch import spellings
 from chromeball.progress import log
 from chromeball.training.balls.sources import Paths, gather, take_evenly
 from chromeball.training.balls.staging import tone_mapped
-from chromeball.training.records import digest, stamp
 from chromeball.training.shards import Sample, Source, build_dataset, check_folder
 
 _OF_THE_MAP = {"width", "finish"}
