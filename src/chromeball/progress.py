@@ -1,7 +1,9 @@
 """Messages and progress bars. Both go to standard error."""
 
 import logging
-from collections.abc import Iterable
+import sys
+import time
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from tqdm.auto import tqdm
@@ -14,3 +16,27 @@ log = logging.getLogger("chromeball")
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """`items`, with a bar on a terminal once they have taken a second."""
     return tqdm(items, description, total, leave=False, delay=1, disable=None)
+
+
+def track_long(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """As `track`. With no terminal, as under Slurm, it logs the time left once a minute."""
+    start = latest = time.monotonic()
+    # Results come in bursts, so only their mean rate says how long is left.
+    bar = tqdm(items, description, total, leave=False, disable=total < 2 or None, smoothing=0)
+    for done, item in enumerate(bar, 1):
+        yield item
+        if (now := time.monotonic()) - latest >= 60 and done < total and not sys.stderr.isatty():
+            latest, left = now, tqdm.format_interval((now - start) * (total - done) / done)
+            log.info("%s of %s %s; %s left", f"{done:,}", f"{total:,}", description, left)
+
+
+def show(result: object) -> None:
+    """Prints a line to standard output without breaking a bar."""
+    with tqdm.external_write_mode():
+        print(result, flush=True)
+
+
+def complain(error: Exception) -> None:
+    """Logs an error that the job goes on after, without breaking a bar."""
+    with tqdm.external_write_mode():
+        log.error("error: %s", error)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from chromeball import ChromeballError, Probe, save_preview
-from chromeball.batch.jobs import plan_jobs
+from chromeball.batch.jobs import Listing
 from chromeball.files.hdr import write_hdr
 from chromeball.probe import Record
 
@@ -25,7 +25,7 @@ def touch(*names):
 
 
 def plan(*sources, output=None):
-    jobs = plan_jobs([Path(source) for source in sources], output and Path(output))
+    jobs = Listing([Path(source) for source in sources], output and Path(output)).jobs()
     return {job.photo.as_posix(): job.output.as_posix() for job in jobs}
 
 
@@ -52,6 +52,12 @@ def test_a_later_run_keeps_to_the_names_of_an_earlier_one():
     finished("b.jpg", "b.jpg.exr")
     assert plan("a.png") == {"a.png": "a.png.exr"}
     assert plan(".") == {"a.jpg": "a.exr", "a.png": "a.png.exr", "b.jpg": "b.jpg.exr"}
+
+
+def test_no_output_takes_another_photos_name():
+    touch("a.jpg", "a.jpg.png", "b.jpg", "B.jpg", "c.jpg", "c.1.jpg", "sub/c.exr")
+    outputs = ["B.jpg.exr", "a.exr", "a.jpg.png.exr", "b.jpg.exr", "c.1.exr", "c.jpg.exr", "sub/c.exr"]
+    assert list(plan(".", output="sub").values()) == [f"sub/{name}" for name in outputs]
 
 
 def test_its_own_outputs_are_not_photos():

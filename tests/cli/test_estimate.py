@@ -17,7 +17,7 @@ def flags(quick):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.iterdir())
+    return sorted(path.name for path in folder.glob("[!.]*"))
 
 
 def test_help_and_import_load_no_heavy_library():
@@ -36,11 +36,12 @@ def test_a_photo_gives_a_probe_that_says_how_it_was_made(run, photo):
     status, output, messages = run("estimate", photo, "--device", "cpu", "--fov", 55, "--preview")
     assert (status, output) == (0, f"{photo.with_suffix('.exr')}\n")
     assert messages.startswith("instant on cpu: ")
+    assert sorted(os.listdir(photo.parent)) == ["room.exr", "room.png", "room_preview.png"]  # noqa: PTH208
     probe = Probe.load(photo.with_suffix(".exr"))
     assert (probe.record.source, probe.record.method, probe.camera.fov_degrees) == ("room.png", "instant", 55)
     assert probe.record.sha256 == hashlib.sha256(photo.read_bytes()).hexdigest()
     assert run("estimate", photo.parent, "--method", "instant", "--preview")[:2] == (0, output)
-    assert names(photo.parent) == ["room.exr", "room.png", "room_preview.png"]
+    assert names(photo.parent) == ["chromeball.jsonl", "room.exr", "room.png", "room_preview.png"]
 
 
 def test_a_bad_photo_gets_one_line_and_the_rest_go_on(run, photo):
@@ -48,7 +49,7 @@ def test_a_bad_photo_gets_one_line_and_the_rest_go_on(run, photo):
     status, output, messages = run("estimate", photo.parent, "--method", "instant")
     assert (status, output.count("\n")) == (1, 1)
     assert f"error: {photo.parent / 'bad.jpg'}: the file is empty\n" in messages
-    assert names(photo.parent) == ["bad.jpg", "room.exr", "room.png"]
+    assert names(photo.parent) == ["bad.jpg", "chromeball.jsonl", "room.exr", "room.png"]
 
 
 def test_a_quick_run_never_destroys_a_slow_one(run, photo, flags):
@@ -123,6 +124,12 @@ def test_positions_and_medians_have_names_of_their_own(run, photo, flags, tmp_pa
 def test_an_impossible_option_gets_one_line(run, photo, wrong):
     status, output, messages = run("estimate", photo, *wrong)
     assert (status, output, messages.count("\n")) == (1, "", 1)
+
+
+def test_a_list_of_numbers_does_not_swallow_the_photo_after_it(run, photo, flags):
+    lists = ("--ev", 0, "-2.5", photo, "--position", "0.3,0.5", photo)
+    assert run("estimate", "--method", "single", *flags, *lists)[:2] == (0, f"{photo.parent}/room_at0.3,0.5.exr\n")
+    assert Probe.load(photo.with_name("room_at0.3,0.5.exr")).record.settings["ev"] == [0, -2.5]
 
 
 def test_verify_reports_digests_layers_and_what_fast_costs(run, photo, flags, tiny_hub, monkeypatch):

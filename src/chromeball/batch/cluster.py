@@ -16,7 +16,7 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, as_completed
 
-from chromeball.batch.spread import Crew, Outcomes, Worker
+from chromeball.batch.spread import Crew, Outcomes, Worker, WorkersDied, batched
 from chromeball.batch.spreading import Spreading
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.progress import log
@@ -77,17 +77,16 @@ def _local_cluster(workers: int) -> SpecCluster:
 
 def _map(client: Client, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
     """Dask blames every task that a dying worker holds, so those it gives up on are tried again, each alone."""
-    work, stream = partial(_work, secrets.token_hex(8), start), iter(items)
-    suspects, deaths = [], 0
+    work, suspects, deaths = partial(_work, secrets.token_hex(8), start), [], 0
     try:
-        for group, outcomes in _completed(client, work, iter(lambda: list(islice(stream, chunk)), [])):
+        for group, outcomes in _completed(client, work, batched(items, chunk)):
             deaths = deaths + 1 if outcomes is None else 0
             require(deaths < _MOST_DEATHS, "the workers keep dying, perhaps for lack of memory; try fewer of them")
             suspects += group if outcomes is None else []
             yield from outcomes or ()
         for item in suspects:
             ((_, outcomes),) = _completed(client, work, iter([[item]]))
-            yield from outcomes or [(item, ChromeballError("each worker that tried it died"))]
+            yield from outcomes or [(item, WorkersDied("each worker that tried it died"))]
     except (CancelledError, OSError) as error:
         if client.status == "running" and isinstance(error, OSError):
             raise

@@ -1,60 +1,140 @@
 """Which photos a command line means, and where each one's output goes."""
 
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from chromeball.errors import require
+from chromeball.errors import cause, require
 from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.files.photos import PHOTO_SUFFIXES
 from chromeball.files.pictures import PICTURE_SUFFIXES, read_note
 from chromeball.files.sealed import is_sealed
 from chromeball.probe import read_record
+from chromeball.progress import log
+
+
+class Place(NamedTuple):
+    """What the photos of one folder share. A million jobs have no room for paths of their own."""
+
+    folder: Path
+    target: Path
+    within: Path = Path()
+    """The subfolder, for other outputs to mirror."""
+    root: Path | None = None
+    """The top of the outputs' tree, if it has a table."""
+    walked: bool = False
+    """Its photos were found, and not asked for by name."""
 
 
 class Job(NamedTuple):
-    photo: Path
-    output: Path
-    within: Path = Path()
-    """The photo's subfolder, for other outputs to mirror."""
+    place: Place
+    name: str
+    output_name: str = ""
     named: bool = False
     """The user chose the output's name."""
 
+    @property
+    def photo(self) -> Path:
+        return self.place.folder / self.name
 
-def plan_jobs(sources: Sequence[Path], output: Path | None) -> list[Job]:
-    """A job for each photo. A folder stands for the photos in and below it, and an output folder mirrors its tree."""
-    single = names_a_probe(output)
-    folders: dict[Path, tuple[Path, Path, Path]] = {}
-    for source in sources:
-        for photo in find_photos(source):
-            within = photo.parent.relative_to(source) if source.is_dir() else Path()
-            folders.setdefault(
-                photo.parent.resolve() / photo.name, (photo, output / within if output else photo.parent, within)
+    @property
+    def output(self) -> Path:
+        return self.place.target / self.output_name
+
+    @property
+    def key(self) -> str:
+        """The photo's path within the tree, as text."""
+        return os.fsencode((self.place.within / self.name).as_posix()).decode(errors="backslashreplace")
+
+
+class Listing:
+    """The files that sources stand for, found without opening them.
+
+    A folder stands for the photos in and below it, and an output folder mirrors its tree.
+    """
+
+    def __init__(self, sources: Sequence[Path], output: Path | None, tabled: bool = False) -> None:
+        """`tabled` gives an output folder a table even for one photo."""
+        require(sources, "give a photo or a folder")
+        self.named = output if names_a_probe(output) else None
+        self.targets: defaultdict[str, dict[str, Place]] = defaultdict(dict)
+        self.linear: set[str] = set()
+        self.roots: dict[Path | None, None] = {}
+        whole, loose = set[Path](), set[tuple[Path, str]]()
+        tabled = not self.named and (tabled or len(sources) > 1)
+        for source in sources:
+            if not os.path.isdir(source):  # noqa: PTH112 (`Path.is_dir` raises for a name that is too long)
+                folder = _real(source.parent)
+                if folder not in whole and (folder, source.name) not in loose:
+                    loose.add((folder, source.name))
+                    place = Place(source.parent, output or source.parent, root=output if tabled else None)
+                    self._add(place, source.name)
+                continue
+            some = False
+            for parent, names in _walk(source):
+                some = some or any(not is_output(parent / name) for name in names)
+                if (folder := _real(parent)) not in whole:
+                    whole.add(folder)
+                    within, root = parent.relative_to(source), output or source
+                    place = Place(parent, root / within, within, None if self.named else root, True)
+                    for name in names:
+                        if (folder, name) not in loose:
+                            self._add(place, name)
+            require(some, f"{source}: holds no photos")
+
+    def jobs(self, wanted: Callable[[Job], bool] = bool) -> Iterator[Job]:
+        """`wanted` sees each job before its output is named, and a file that it turns down is not opened."""
+        if self.named:
+            every = (Job(place, name) for places in self.targets.values() for name, place in places.items())
+            jobs = [job for job in every if _is_photo(job)]
+            require(len(jobs) == 1, f"{self.named}: -o must be a folder for {len(jobs)} photos")
+            job = Job(Place(jobs[0].place.folder, self.named.parent), jobs[0].name, self.named.name, True)
+            yield from filter(wanted, [job])
+            return
+        for places in self.targets.values():
+            names = sorted(places, key=str.casefold)
+            for job in (Job(place, name) for name, place in places.items()):
+                if wanted(job) and _is_photo(job):
+                    yield job._replace(output_name=self._output_name(job, places, names))
+
+    def _add(self, place: Place, name: str) -> None:
+        places = self.targets[os.path.abspath(place.target)]  # noqa: PTH100
+        if name in places and _is_photo(first := Job(places[name], name)):
+            require(
+                not _is_photo(Job(place, name)),
+                f"{self.named}: -o must be a folder for several photos"
+                if self.named
+                else f"{first.photo} and {place.folder / name} would both be written to one file in {place.target}; "
+                "give their parent folder",
             )
-    if output is not None and single:
-        require(len(folders) == 1, f"{output}: -o must be a folder for {len(folders)} photos")
-        return [Job(photo, output, named=True) for photo, *_ in folders.values()]
+            return
+        places[name], self.roots[place.root] = place, None
+        if name.casefold().endswith(".exr"):
+            self.linear.add(_key(place.folder / name))
 
-    plain = Counter(_key(folder / f"{photo.stem}.exr") for photo, folder, _ in folders.values())
-    plain.update(_key(folder / f"{photo.name}.exr") for photo, folder, _ in folders.values() if photo.suffix)
-    plain.update(_key(photo) for photo, *_ in folders.values())
-    jobs, owners = [], dict[str, Path]()
-    for photo, folder, within in folders.values():
-        short, long = folder / f"{photo.stem}.exr", folder / f"{photo.name}.exr"
-        owner = _made_from(short)
-        clash = plain[_key(short)] > 1 or owner is not None or _made_from(long) == photo.name
-        jobs.append(Job(photo, long if clash and owner != photo.name else short, within))
-        first = owners.setdefault(_key(jobs[-1].output), photo)
-        require(
-            first == photo, f"{first} and {photo} would both be written to {jobs[-1].output}; give their parent folder"
-        )
-    return jobs
+    def _output_name(self, job: Job, places: dict[str, Place], names: list[str]) -> str:
+        """`STEM.exr`, unless another photo has a claim on that."""
+        short, long = (job.place.target / f"{part}.exr" for part in (job.photo.stem, job.name))
+        if owner := _made_from(short):
+            return short.name if owner == job.name else long.name
+        stem = job.photo.stem.casefold()
+        ends = (stem, f"{stem}\0", f"{stem}.", f"{stem}/")  # around the stem itself, and the stem with any suffix
+        bare, bare_end, dotted, dotted_end = (bisect_left(names, end, key=str.casefold) for end in ends)
+        alike = [name for name in names[dotted:dotted_end] if Path(name).stem.casefold() == stem]
+        rivals = (name for name in names[bare:bare_end] + alike if name != job.name)
+        clash = any(_is_photo(Job(places[name], name)) for name in rivals)
+        clash = clash or (_key(short) in self.linear and not is_output(short)) or _made_from(long) == job.name
+        return long.name if clash else short.name
 
 
 def find_photos(source: Path) -> list[Path]:
     """A file, or the photos in and below a folder, without hidden files or chromeball's own."""
-    photos = list(_photos_under(source)) if source.is_dir() else [source]
+    if not source.is_dir():
+        return [source]
+    photos = [parent / name for parent, names in _walk(source) for name in names if not is_output(parent / name)]
     require(photos, f"{source}: holds no photos")
     return photos
 
@@ -69,21 +149,35 @@ def names_a_probe(output: Path | None) -> bool:
 
 def is_output(path: Path) -> bool:
     """Whether chromeball wrote this file: a probe, ball, preview, export or composite."""
+    if not os.path.isfile(path):  # noqa: PTH113 (opening a pipe would wait for ever)
+        return False
     note = read_note(path) if path.suffix.lower() == ".png" else None
     return bool(note and not note.get("photo")) or read_record(path) is not None or is_sealed(path)
 
 
-def _photos_under(folder: Path) -> Iterator[Path]:
-    for parent, children, names in os.walk(folder):
+def _is_photo(job: Job) -> bool:
+    return not (job.place.walked and is_output(job.photo))
+
+
+def _walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Links to folders are not followed, so a loop of them does no harm."""
+
+    def unread(error: OSError) -> None:
+        log.warning("%s: left out, as it cannot be read: %s", error.filename, cause(error))
+
+    for parent, children, names in os.walk(folder, onerror=unread):
         children[:] = sorted(name for name in children if not name.startswith("."))
-        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
-            if path.suffix.lower() in PICTURE_SUFFIXES + HDR_SUFFIXES and not is_output(path):
-                yield path
+        yield Path(parent), sorted(name for name in names if name[0] != "." and name.lower().endswith(PHOTO_SUFFIXES))
 
 
 def _made_from(path: Path) -> str | None:
-    record = read_record(path) if path.exists() else None
+    record = read_record(path) if os.path.isfile(path) else None  # noqa: PTH113
     return record.source if record else None
+
+
+def _real(path: Path) -> Path:
+    """`Path.resolve` raises on a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def _key(path: Path) -> str:

@@ -1,17 +1,23 @@
 """Maps a worker over a lazy stream of items, in this process or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any, Protocol
+from itertools import islice
+from typing import Any, Protocol, TypeVar
 
 from chromeball.batch.spreading import Spreading
-from chromeball.errors import require
+from chromeball.errors import ChromeballError, require
 
-Outcomes = Iterator[tuple[Any, Any]]
+T = TypeVar("T")
+Outcomes = Generator[tuple[Any, Any], None, None]
 """Each item with its result, or with the `ChromeballError` that says why it has none. In any order."""
-Worker = Callable[[Iterable[Any]], Outcomes]
+Worker = Callable[[Iterable[Any]], Iterator[tuple[Any, Any]]]
 """It yields the error of a bad item and goes on. What it raises ends the job."""
+
+
+class WorkersDied(ChromeballError):
+    """The result of an item that kills whichever worker takes it. The message does not name the item."""
 
 
 class Crew(Protocol):
@@ -32,10 +38,19 @@ def spread(start: Callable[[], Worker], items: Iterable[Any], spreading: Spreadi
 def hiring(spreading: Spreading) -> Iterator[Crew]:
     """For several calls of `spread` on one cluster."""
     if not spreading.on_cluster:
-        yield lambda start, items, chunk=1: start()(items)
+        yield _here
         return
     require(find_spec("distributed"), "--workers and --scheduler need an extra: install chromeball[cluster] (Dask)")
     from chromeball.batch.cluster import connected
 
     with connected(spreading) as crew:
         yield crew
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    stream = iter(items)
+    return iter(lambda: list(islice(stream, size)), [])
+
+
+def _here(start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
+    yield from start()(items)

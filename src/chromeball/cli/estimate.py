@@ -1,12 +1,13 @@
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from chromeball.cli.options import Options, Output, keywords
-from chromeball.errors import ChromeballError, require
+from chromeball.cli.options import Cluster, Options, Output, keywords
+from chromeball.errors import ChromeballError
 from chromeball.estimators.settings import CENTRE, check_fov, check_position
-from chromeball.progress import log
+from chromeball.progress import log, show
 
 
 def estimate(
@@ -18,15 +19,18 @@ def estimate(
     preview: bool = False,
     keep_balls: Path | None = None,
     position: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    table_only: bool = False,
+    batch_size: int | None = None,
     force: bool = False,
     options: Options | None = None,
+    cluster: Cluster | None = None,
 ) -> int:
     """Estimate the HDR lighting of photos: NAME.jpg gives NAME.exr.
 
     Parameters
     ----------
     photos
-        Photos, or folders of them. Put them ahead of --ev and --position, which take lists.
+        Photos, or folders of them. A folder also gets a table, chromeball.jsonl, and a rerun skips finished photos.
     output
         An .exr or .hdr file, or a folder. By default, beside each photo.
     fov
@@ -37,29 +41,40 @@ def estimate(
         A folder for the painted balls.
     position
         Where to paint the ball, as X,Y in shares of the photo's width and height. Several give several probes.
+    table_only
+        Write only the table: each photo's key light and spherical harmonics, with no maps.
+    batch_size
+        For instant: photos in one pass. By default, 8 on a CPU and 32 on a GPU.
     force
         Replace any file that is in the way.
     """
-    positions = list(dict.fromkeys(map(_position, position))) if position else [CENTRE]
+    positions = list(map(_position, position)) if position else [CENTRE]
     check_fov(fov)
 
-    from chromeball.batch.jobs import plan_jobs
-    from chromeball.estimators.estimator import Estimator
-    from chromeball.estimators.saving import Saver
+    from chromeball.estimators.folders import estimate_folder
 
-    jobs, estimator = plan_jobs(photos, output), Estimator(**keywords(options))
-    one_surface = estimator.settings.normals or estimator.settings.albedo
-    require(len(jobs) == 1 or not one_surface, f"--normals and --albedo belong to one photo, not to {len(jobs)}")
-    if keep_balls and not estimator.settings.paints:
-        log.warning("%s paints no ball, so it ignores --keep-balls", estimator.settings.method)
-    refused = 0
-    for path in Saver(estimator, positions, fov, preview, keep_balls, force).run(jobs):
-        if path:
-            print(path, flush=True)
-        refused += path is None
-    if refused and len(jobs) > 1:
-        log.error("error: %d of %d photos were refused", refused, len(jobs))
-    return int(refused > 0)
+    tally = estimate_folder(
+        photos,
+        output,
+        table_only=table_only,
+        fov=fov,
+        positions=positions,
+        preview=preview,
+        keep_balls=keep_balls,
+        force=force,
+        batch_size=batch_size,
+        on_probe=show,
+        **asdict(cluster or Cluster()),
+        **keywords(options),
+    )
+    tables = [table for table in tally.tables if table.exists()]
+    for table in tables if table_only else ():
+        show(table)
+    if tables:
+        log.info("%d estimated, %d already done; see %s", tally.estimated, tally.skipped, ", ".join(map(str, tables)))
+    if tally.failed and (total := tally.estimated + tally.skipped + tally.failed) > 1:
+        log.error("error: %d of %d photos were refused", tally.failed, total)
+    return int(tally.failed > 0)
 
 
 def _position(text: str) -> tuple[float, float]:

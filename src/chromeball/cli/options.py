@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +13,7 @@ from chromeball.estimators.settings import Settings
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Exposures = Parameter(consume_multiple=True, allow_leading_hyphen=False)
+_NUMBERS = re.compile(r"[-+]?\.?\d[-+\d.,e]*")
 
 
 @Parameter(name="*", group="Estimator")
@@ -38,6 +41,17 @@ class Loading:
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Spreading):
     pass
+
+
+def lists_last(arguments: Sequence[str]) -> list[str]:
+    """Moves `--ev` and `--position` and their numbers to the end, or they would swallow a photo that follows."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    rest, lists, within = list[str](), list[str](), False
+    for word, following in zip(arguments[:end], [*arguments[1:end], ""], strict=False):
+        opens = word.partition("=")[0] in ("--ev", "--position") and ("=" in word or _NUMBERS.fullmatch(following))
+        within = bool(opens or (within and _NUMBERS.fullmatch(word)))
+        (lists if within else rest).append(word)
+    return [*rest, *lists, *arguments[end:]]
 
 
 def keywords(options: Options | None) -> dict[str, Any]:

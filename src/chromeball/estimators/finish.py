@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
+from chromeball.estimators.highlights import Highlights
 from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, luminance
@@ -46,15 +47,20 @@ def finish(sighting: Sighting, photo: Photo | None) -> Tensor:
     radiance = sighting.radiance
     if photo is None:
         return sighting.harden(radiance, torch.ones(radiance.shape[:2]))
-    view, shown, inside = _project(photo.linear(len(radiance)), sighting.camera, len(radiance))
+    view, shown, inside = _project(photo.linear(len(radiance)).clamp(max=1), sighting.camera, len(radiance))
     clipped = clipping(shown.amax(-1))
     radiance = _correction(radiance, view, shown, inside.ceil() * (1 - clipped)).mul_(radiance)
+    harden = sighting.harden
+    if photo.hdr is not None:
+        highlights = Highlights.of(photo, sighting.camera, view, len(radiance))
+        shown, clipped = shown + highlights.excess, highlights.clipped
+        harden = partial(highlights.hardened, harden=harden)
     # Where the photo clips it is only a lower bound, and the map knows more.
     shown = torch.lerp(shown, shown.maximum(radiance[view]), clipped[..., None])
     radiance[view] = torch.lerp(radiance[view].sqrt(), shown.sqrt(), inside[..., None]).square()
     unseen = torch.ones(radiance.shape[:2])
     unseen[view] = 1 - inside * (1 - clipped)
-    return sighting.harden(radiance, unseen) * photo.scale
+    return harden(radiance, unseen) * photo.scale
 
 
 def _project(photo: Tensor, camera: Camera, height: int) -> tuple[View, Tensor, Tensor]:
@@ -85,10 +91,10 @@ def _correction(radiance: Tensor, view: View, shown: Tensor, usable: Tensor) -> 
     ours_level, their_level = ((luminance(each) ** (1 / PAPER_GAMMA)) @ weight[:, 0] + 1e-3 for each in (ours, theirs))
     gain = (their_level / ours_level) ** PAPER_GAMMA
     rays = directions(height).view(-1, 3)
-    nearness = (70 * (rays @ rays[seen].T - 1)).clamp(min=-30).exp() * weight.T
-    local = nearness @ (theirs / (gain * ours)).log().clamp(-2.5, 2.5) / (nearness.sum(1, keepdim=True) + 0.5)
+    nearness = (70 * rays[seen] @ rays.T).sub_(70).clamp_(min=-30).exp_()
+    local = (((theirs / (gain * ours)).log().clamp(-2.5, 2.5) * weight).T @ nearness / (weight.T @ nearness + 0.5)).T
     down, across = _enlarging(height, len(radiance))
-    wide = (gain * local.exp()).view(height, -1, 3).mT.reshape(3 * height, -1) @ across
+    wide = (gain * local.exp()).reshape(height, -1, 3).mT.reshape(3 * height, -1) @ across
     return (down @ wide.view(height, 3, -1).mT.flatten(1)).view_as(radiance)
 
 

@@ -1,82 +1,200 @@
-"""Estimates a photo's light and writes what was asked for, having first made sure that it all can be written."""
+"""Estimates photos' light and writes what was asked for, having first made sure that it all can be written."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
 
 from chromeball.batch.jobs import Job
-from chromeball.errors import ChromeballError, require
+from chromeball.batch.overlap import ahead
+from chromeball.batch.spread import batched
+from chromeball.batch.stamps import untouched
+from chromeball.batch.table import Row, Table
+from chromeball.errors import ChromeballError, cause, require
 from chromeball.estimators.estimator import Estimator, Position
-from chromeball.estimators.settings import CENTRE, ball_label
+from chromeball.estimators.finish import Sighting
+from chromeball.estimators.instant.guessing import Guessing
+from chromeball.estimators.request import Request
 from chromeball.files.atomic import check_writable
 from chromeball.files.photos import Photo
-from chromeball.files.pictures import check_png, write_png
+from chromeball.files.pictures import check_png, read_note, write_png
+from chromeball.lighting import summarise
 from chromeball.preview import save_preview
-from chromeball.probe import Record, check_destination, read_record
-from chromeball.progress import log, track
+from chromeball.probe import Probe, Record, check_destination, read_job, read_record
 
 
-@dataclass(frozen=True)
+class Task(NamedTuple):
+    job: Job
+    stamp: str
+    """The photo's, from before it is read."""
+    row: Row | None = None
+    """An earlier run's, which stands if the photo was touched but not changed."""
+
+
+Outcome = tuple[Task, bool | ChromeballError]
+"""True for a photo that was estimated, and False for one whose result turned out to be there."""
+
+
+@dataclass
+class _Opened:
+    task: Task
+    photo: Any = None
+    """Set unless there is an `error`."""
+    kept: tuple[Position, ...] = ()
+    """Where its result is there already."""
+    error: ChromeballError | None = None
+
+    def needs(self, position: Position) -> bool:
+        return not self.error and position not in self.kept
+
+
+_Shot = tuple[_Opened, Position]
+
+
 class Saver:
-    estimator: Estimator
-    positions: Sequence[Position] = (CENTRE,)
-    fov: float | None = None
-    preview: bool = False
-    balls: Path | None = None
-    force: bool = False
+    """A worker for `spread`. A bad photo is an outcome; a failure of the models, or of a write, ends the job.
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[Path | None]:
-        """Yields each probe's path once it is written, and None for a photo that was refused.
+    Photos are decoded in some threads, and finished and written in others. Painting stays in the caller's thread,
+    where Ctrl-C reaches it. `instant` is brief, and joins the writers, each of which takes a batch from end to end.
+    """
 
-        A bad photo is reported and the rest go on. A failure of the models, or of a write, ends the run.
-        """
-        for job in track(jobs, "photos"):
-            try:
-                photo = self._accept(job)
-            except ChromeballError as error:
-                log.error("error: %s", error)
-                yield None
-                continue
-            for position in self.positions:
-                probe, path = self.estimator.probe(photo, position, len(jobs)), self._path(job, position)
-                probe.save(path, self.force)
-                run = {"sha256": photo.sha256, "seed": probe.record.seed, **probe.record.settings}
-                for label, ball in probe.balls.items() if self.balls else ():
-                    note = {**probe.record.origin, "run": run}
-                    write_png(self._ball_path(job, position, label), ball, note, self.force)
-                if self.preview:
-                    save_preview(probe, _preview_path(path), photo, self.force)
-                yield path
+    def __init__(self, make: Callable[[], Estimator], request: Request, fingerprint: str, photos: int) -> None:
+        self.estimator, self.request, self.fingerprint, self.photos = make(), request, fingerprint, photos
+        self.size, self.lanes = 1, 1
+        if isinstance(self.estimator.engine, Guessing):
+            on_cpu, cores = self.estimator.device.type == "cpu", torch.get_num_threads()
+            self.size = request.batch_size or (8 if on_cpu else 32)
+            lanes = max(count for count in (1, 2, 3, 4) if cores % count == 0 or (count == 2 and not on_cpu))
+            safe = request.settings.width <= 2048 and self.estimator.device.type != "mps"  # memory; one thread only
+            self.lanes = lanes if safe and photos > lanes * self.size else 1
 
-    def _accept(self, job: Job) -> Photo:
-        require(read_record(job.photo) is None, f"{job.photo}: is a probe already, not a photo")
-        photo, settings = self.estimator.read(job.photo, self.positions, self.fov), self.estimator.settings
-        record = Record(photo.name, photo.sha256, settings.method)
-        for position in self.positions:
-            path = self._path(job, position)
-            require(not (path.exists() and path.samefile(job.photo)), f"{path}: is the photo itself; use another -o")
+    def __call__(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        opened = ahead(lambda batch: list(map(self._open, batch)), batched(tasks, self.size), self.lanes)
+        shots = ((each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
+        for outcomes in ahead(self._write, map(self._sight, batched(shots, self.size)), self.lanes):
+            yield from outcomes
+
+    def _open(self, task: Task) -> _Opened:
+        job, request = task.job, self.request
+        try:
+            require(read_record(job.photo) is None, f"{job.photo}: is a probe already, not a photo")
+            photo = self.estimator.read(job.photo, request.positions, request.fov)
+            if request.table_only:
+                same = task.row and task.row["sha256"] == photo.sha256
+                return _Opened(task, photo, tuple(request.positions) if same else ())
+            self._check_outputs(job, photo)
+            return _Opened(task, photo, tuple(each for each in request.positions if self._is_there(job, photo, each)))
+        except ChromeballError as error:
+            return _Opened(task, error=ChromeballError(str(error)))  # its traceback would hold on to the pixels
+        except Exception as error:  # among a million files, one finds a decoder's rarest failure
+            return _Opened(task, error=ChromeballError(f"{job.photo}: {cause(error)}"))
+
+    def _check_outputs(self, job: Job, photo: Photo) -> None:
+        request, record = self.request, Record(photo.name, photo.sha256, self.request.settings.method)
+        for position in request.positions:
+            path = request.probe_path(job, position)
             check_writable(path)
-            check_destination(path, record, self.force)
-            pictures = [_preview_path(path)] if self.preview else []
-            if self.balls and settings.paints:
-                pictures += [self._ball_path(job, position, ball_label(ev)) for ev in settings.ev]
-            for picture in pictures:
+            require(not (path.exists() and path.samefile(job.photo)), f"{path}: is the photo itself; use another -o")
+            check_destination(path, record, request.force)
+            for picture in request.pictures(job, position):
                 check_writable(picture)
-                check_png(picture, record.origin, self.force)
-        return photo
+                check_png(picture, record.origin, request.force)
 
-    def _path(self, job: Job, position: Position) -> Path:
-        """Each place off the centre has a name of its own, so that one never replaces another."""
-        named = len(self.positions) == 1 and (position == CENTRE or job.named)
-        return job.output if named else job.output.with_stem(f"{job.output.stem}_at{position[0]:g},{position[1]:g}")
+    def _is_there(self, job: Job, photo: Photo, position: Position) -> bool:
+        """Whatever the table says: the probe may be a copy, or its run may have been killed before its row."""
+        path = self.request.probe_path(job, position)
+        record = read_record(path) if job.place.root else None
+        if not record or (record.source, record.sha256, read_job(path)) != (photo.name, photo.sha256, self.fingerprint):
+            return False
+        try:
+            Probe.load(path)
+        except ChromeballError:
+            return False
+        return all(read_note(ball) == _ball_note(record) for ball in self.request.ball_paths(job, position))
 
-    def _ball_path(self, job: Job, position: Position, label: str) -> Path:
-        assert self.balls
-        stem = self._path(job, position).stem
-        if job.named:  # balls keep the photo's name
-            stem = job.photo.stem + stem.removeprefix(job.output.stem)
-        return self.balls / job.within / f"{stem}_{label}.png"
+    def _sight(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Sighting]]:
+        """With a sighting for each shot that needs one."""
+        needed, engine = [shot for shot in shots if shot[0].needs(shot[1])], self.estimator.engine
+        if needed:
+            engine.prepare(self.photos)
+        if isinstance(engine, Guessing):
+            return shots, engine.sights([opened.photo for opened, _ in needed])
+        sightings = []
+        for opened, position in needed:
+            try:
+                sightings.append(engine.sight(opened.photo, position))
+            except ChromeballError as error:
+                if not str(error).startswith(f"{opened.task.job.photo}: "):  # it blames the models, not the photo
+                    raise
+                opened.error = error
+        return shots, iter(sightings)
+
+    def _write(self, sighted: tuple[list[_Shot], Iterator[Sighting]]) -> list[Outcome]:
+        (shots, sightings), request = sighted, self.request
+        outcomes, rows = list[Outcome](), defaultdict[Path, list[Row]](list)
+        for opened, position in shots:
+            job, probe = opened.task.job, None
+            if opened.needs(position):
+                sighting = next(sightings)
+                try:
+                    probe = self.estimator.finished(opened.photo, position, sighting)
+                except ChromeballError as error:
+                    opened.error = ChromeballError(f"{job.photo}: {error}")
+            if not opened.error and not request.table_only:
+                self._save(job, opened.photo, position, probe)
+            if position == request.positions[-1]:
+                if job.place.root and not opened.error:
+                    rows[job.place.root].append(self._row(opened.task, None if request.positions[1:] else probe))
+                outcomes.append((opened.task, opened.error or len(opened.kept) < len(request.positions)))
+        for root, added in rows.items():
+            Table(root).add(added)
+        return outcomes
+
+    def _save(self, job: Job, photo: Photo, position: Position, probe: Probe | None) -> None:
+        """With no probe, that on the disk stands."""
+        request, path = self.request, self.request.probe_path(job, position)
+        if probe:
+            probe.save(path, request.force, self.fingerprint)
+            for label, ball in probe.balls.items() if request.balls else ():
+                write_png(request.ball_path(job, position, label), ball, _ball_note(probe.record), request.force)
+        if request.preview:
+            save_preview(probe or Probe.load(path), request.preview_path(job, position), photo, request.force)
+
+    def _row(self, task: Task, probe: Probe | None) -> Row:
+        """Of the first position."""
+        job, paths = task.job, self.request.probes(task.job)
+        if task.row and not probe:
+            return task.row | {"photo_stamp": task.stamp}
+        probe = probe or Probe.load(paths[0])
+        (key, sh_total), record, camera = summarise(probe), probe.record, probe.camera
+        return {
+            "path": job.key,
+            "status": "ok",
+            "probe": (job.place.within / paths[0].name).as_posix() if paths else None,
+            "method": record.method,
+            "seed": record.seed,
+            "confidence": record.confidence,
+            "key_direction": key and _short(key.direction),
+            "key_irradiance": key and _short(key.irradiance),
+            "key_diameter_degrees": key and round(key.angular_diameter_degrees, 3),
+            "sh_total": list(map(_short, sh_total)),
+            "fov_degrees": camera.fov_degrees,
+            "pitch_degrees": camera.pitch_degrees,
+            "roll_degrees": camera.roll_degrees,
+            "sha256": record.sha256,
+            "job": self.fingerprint,
+            "photo_stamp": task.stamp,
+            "outputs_stamp": untouched(self.request.outputs(job)) if paths else None,
+        }
 
 
-def _preview_path(probe: Path) -> Path:
-    return probe.with_name(f"{probe.stem}_preview.png")
+def _ball_note(record: Record) -> dict[str, Any]:
+    return {**record.origin, "run": {"sha256": record.sha256, "seed": record.seed, **record.settings}}
+
+
+def _short(values: Iterable[float]) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -140,6 +140,17 @@ class Settings:
             if values[name] is not None and Path(values[name]).exists():
                 values[name] = Path(values[name]).resolve().name
         return values | {"ev": list(self.ev), "ball_size": self.diameter} if self.paints else values
+
+    def own_files(self) -> dict[str, Path]:
+        """The weights and passes that the user gave as files or folders."""
+        given = {name: getattr(self, name) for name in ("head", *_SOURCES, *_PASSES)}
+        paths = {name: Path(value) for name, value in given.items() if isinstance(value, str | Path)}
+        return {name: path for name, path in paths.items() if path.exists()}
+
+    def absolute(self) -> "Settings":
+        """For a process with another working folder."""
+        paths: dict[str, Any] = {name: path.absolute() for name, path in self.own_files().items()}
+        return replace(self, **paths, models=self.models and self.models.absolute())
 
     def _convert(self) -> None:
         """The API takes strings for paths and the reverse, and one number for a list of them."""

@@ -34,6 +34,10 @@ def write_text(path: Path, text: str) -> None:
 
 def check_writable(path: Path) -> None:
     """Refuses, before long work, a path whose folder can be neither written nor made."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    require(folder.is_dir(), f"{path}: cannot be written: {folder} is not a folder")
+    try:
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        require(folder.is_dir(), f"{path}: cannot be written: {folder} is not a folder")
+        (folder / path.name).exists()  # raises if the name is too long
+    except OSError as error:
+        raise ChromeballError(f"{path}: cannot be written: {cause(error)}") from error
     require(os.access(folder, os.W_OK), f"{path}: cannot be written: {folder} is read-only")

@@ -166,10 +166,13 @@ def _components(mask: Tensor) -> Tensor:
     """One positive label for each connected part of a mask, and 0 outside it."""
     labels = torch.arange(1, mask.numel() + 1, dtype=torch.int32).view_as(mask) * mask
     while True:
-        grown = F.pad(labels.flatten(), (1, 0)).index_select(0, _spread(labels).flatten()).view_as(mask) * mask
+        grown = _spread(labels) * mask
         if torch.equal(grown, labels):
             return labels
-        labels = grown
+        pointers = F.pad(grown.flatten(), (1, 0))
+        for _ in range(3):  # a label names a texel, which may have heard of a larger one
+            pointers = pointers.index_select(0, pointers)
+        labels = pointers[1:].view_as(mask)
 
 
 def _spread(values: Tensor) -> Tensor:

@@ -21,9 +21,14 @@ def reading(path: Path) -> Iterator[None]:
     except (ChromeballError, MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:
-        raise ChromeballError(
-            f"{path}: incomplete or damaged checkpoint ({cause(error)}); replace it, or delete it to fetch it anew"
-        ) from error
+        raise ChromeballError(f"{path}: incomplete or damaged checkpoint ({cause(error)}); {_remedy(path)}") from error
+
+
+def _remedy(path: Path) -> str:
+    """The hub's cache holds links, and would restore a deleted one from the same damaged file."""
+    cached = any(part.startswith("models--") for part in path.parts)
+    files = [str(file.resolve()) for file in (path, *sorted(path.rglob("*"))) if cached and file.is_file()]
+    return f"to fetch it anew, delete {' and '.join(files)}" if files else "replace it, or delete it to fetch it anew"
 
 
 def load_model(kind: Any, folder: Path, **options: Any) -> Any:

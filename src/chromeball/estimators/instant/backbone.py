@@ -56,13 +56,17 @@ class Backbone:
         width, height = input_size(aspects[0])
         soft = (round(width * _SHARPNESS), round(height * _SHARPNESS))
         resized = [photo.resize(soft, Image.Resampling.LANCZOS).resize((width, height)) for photo in photos]
-        srgb = torch.stack([to_tensor(photo) for photo in resized]).to(self.device) / 255
-        normalised = (srgb - srgb.new_tensor([0.485, 0.456, 0.406])) / srgb.new_tensor([0.229, 0.224, 0.225])
-        states = self.model(normalised.permute(0, 3, 1, 2), output_hidden_states=True).hidden_states
-        features = torch.cat([F.layer_norm(states[layer][:, 1:], (384,)) for layer in LAYERS], -1)
+        levels = torch.stack([to_tensor(photo) for photo in resized]).to(self.device).permute(0, 3, 1, 2).contiguous()
+        mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=self.device)[
+            ..., None, None
+        ]
+        normalised = levels.float().div_(255).sub_(mean).div_(deviation)
+        states = self.model(normalised, output_hidden_states=True).hidden_states
+        features = torch.cat([F.layer_norm(states[layer], (384,))[:, 1:] for layer in LAYERS], -1)
 
-        quarters = F.avg_pool2d(srgb_to_linear(srgb).permute(0, 3, 1, 2), PATCH // 2)
-        clipped = F.avg_pool2d((srgb.amax(-1)[:, None] > 0.97).float(), PATCH)
+        linear = srgb_to_linear(torch.arange(256, device=self.device) / 255).index_select(0, levels.flatten().int())
+        quarters = F.avg_pool2d(linear.view(levels.shape), PATCH // 2)
+        clipped = F.avg_pool2d((levels.amax(1, keepdim=True) > int(0.97 * 255)).float(), PATCH)
         colours = torch.cat([F.pixel_unshuffle((quarters + 1e-3).log(), 2), clipped], 1).flatten(2).mT
         points = pixel_centres(height // PATCH, width // PATCH, self.device).flatten(0, 1)
         points = points * points.new_tensor([[[min(aspect, 1), min(1 / aspect, 1)]] for aspect in aspects])

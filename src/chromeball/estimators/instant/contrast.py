@@ -10,12 +10,12 @@ from chromeball.light.measures import SUN_DEGREES, contrast_stops, received, sto
 def add_sun(radiance: Tensor, unseen: Tensor, towards: Tensor, colour: Tensor, contrast: float) -> Tensor:
     """In the nearest texel where the photo does not rule one out."""
     rays = directions(len(radiance)).view(-1, 3)
-    towards = rays[(rays @ towards + 2 * (unseen.flatten() > 0.9)).argmax()]
-    sun = spot(towards, SUN_DEGREES / 2, len(radiance))[..., None] * colour
-    soft, hard = received(torch.stack([resize(radiance, 16), resize(sun, 16)]), 16)
+    towards = rays[(rays @ towards).add_(unseen.flatten() > 0.9, alpha=2).argmax()]
+    sun = spot(towards, SUN_DEGREES / 2, len(radiance))[..., None]
+    soft, hard = received(torch.stack([resize(radiance, 16), resize(sun, 16) * colour]), 16)
     strengths = soft.max() * torch.logspace(-2, 5, 113, base=2)
     miss = (stops_within(soft + strengths[:, None] * hard) - contrast).abs()
-    return radiance + strengths[miss.argmin()] * sun
+    return radiance.addcmul(sun, strengths[miss.argmin()] * colour)
 
 
 def deepen_shade(radiance: Tensor, towards: Tensor, contrast: float) -> Tensor:

@@ -1,5 +1,6 @@
 """The `instant` estimator."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -21,10 +22,11 @@ from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.atomic import replacing
 from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
-from chromeball.light.frame import directions, lookup
+from chromeball.light.frame import direction, lookup
 from chromeball.models.loading import reading
 
 HEAD_FILE = "head.safetensors"
+SHIPPED_HEAD = Path(__file__).with_name(HEAD_FILE)
 _FORMAT = {"chromeball": "instant head 1"}
 
 
@@ -46,7 +48,7 @@ class Guessing:
 
     @cached_property
     def loaded(self) -> tuple[Head, Backbone]:
-        head = load_head(self.settings.head or Path(__file__).parent)
+        head = load_head(self.settings.head or SHIPPED_HEAD)
         return head.to(self.device), Backbone(self.settings.models, self.device)
 
     def check(self, photo: Photo, position: tuple[float, float]) -> None:
@@ -79,6 +81,7 @@ class Guessing:
             for photo in photos
         ]
         angles, sky = head(backbone([photo.image for photo in photos], *aspects), known)
+        require(sky.key.isfinite().all(), "instant gave NaN, so DINOv2's checkpoint or the head is damaged; replace it")
         cameras = [
             Camera(given or round(fov, 1), aspect, round(pitch, 1), round(roll, 1))
             for given, aspect, (fov, pitch, roll) in zip(known, aspects, angles.tolist(), strict=True)
@@ -95,9 +98,16 @@ class Guessing:
         )
         if guess.sunny <= 0:
             level, harden = deepen_shade(level, guess.towards, guess.contrast), unchanged
-        rays = (to_level @ directions(self.settings.width // 2).view(-1, 3).T).T  # thrice as quick this way round
-        radiance = lookup(level, rays).contiguous().view(-1, self.settings.width, 3)
+        radiance = lookup(level, _turned_directions(self.settings.width // 2, to_level)).contiguous()
         return Sighting(radiance, guess.camera, harden, confidence=round(guess.confidence, 3))
+
+
+def _turned_directions(height: int, rotation: Tensor) -> Tensor:
+    """`directions(height) @ rotation.T`. A turned row is a mix of a turned horizon and a turned zenith."""
+    ticks = (torch.arange(2 * height) + 0.5) * (math.pi / height)
+    horizon, elevations = direction(ticks - math.pi, torch.zeros(1)), math.pi / 2 - ticks[:height, None]
+    zenith = rotation[:, 1, None, None] * elevations.sin()
+    return zenith.addcmul(elevations.cos(), (rotation @ horizon.T)[:, None]).movedim(0, -1)
 
 
 def load_head(path: Path) -> Head:

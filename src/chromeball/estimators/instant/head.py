@@ -44,7 +44,7 @@ class Head(nn.Module):
 
         A photo's entry in `fov_degrees`, where it is known, takes the place of the estimate.
         """
-        patches = patches._replace(features=(patches.features - self.spread[0]) / self.spread[1])
+        patches = patches._replace(features=(patches.features - self.spread[0]).div_(self.spread[1]))
         readings = [member.read(patches) for member in self.members]
         camera = torch.stack([reading.camera for reading in readings]).mean(0)
         known = camera.new_tensor([degrees or 0 for degrees in fov_degrees])
@@ -101,8 +101,9 @@ class Member(nn.Module):
         bearings = node_directions(rays.device)
         nodes = self.node_norm(self.decoder(self.bearing(_waves(bearings)) + reading.summary[:, None], tokens))
         # Each direction borrows its colour from patches, so that a sky or a floor never seen in training carries on.
-        nearness = 2 * bearings @ rays.mT - 4 * (bearings[:, 1:2] - rays[:, None, :, 1]).abs()
-        borrowed = (self.ask(nodes) @ self.offer(tokens).mT / math.sqrt(32) + nearness).softmax(-1) @ reading.colours
+        nearness = (2 * bearings @ rays.mT).sub((bearings[:, 1:2] - rays[:, None, :, 1]).abs(), alpha=4)
+        scores = nearness.baddbmm(self.ask(nodes), self.offer(tokens).mT, alpha=1 / math.sqrt(32))
+        borrowed = scores.softmax(-1) @ reading.colours
         change, odds = self.nodes(nodes).split([3, 1], -1)
         ambient = borrowed + _tinted(change) + reading.level[:, None, None]
         key = (odds[..., 0] + node_weights(rays.device).log()).log_softmax(-1)

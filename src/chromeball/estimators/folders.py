@@ -1,0 +1,168 @@
+"""From photos and folders to probes and a table, for one photo or a million."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from chromeball.batch.jobs import Job, Listing
+from chromeball.batch.spread import Crew, Outcomes, Worker, WorkersDied, hiring
+from chromeball.batch.spreading import Spreading
+from chromeball.batch.table import Table
+from chromeball.errors import ChromeballError, require
+from chromeball.estimators.estimator import Estimator, Position
+from chromeball.estimators.request import Request
+from chromeball.estimators.resuming import check_room, remaining
+from chromeball.estimators.saving import Saver
+from chromeball.estimators.settings import CENTRE, Method, Settings
+from chromeball.progress import complain, log, track_long
+
+PathLike = str | os.PathLike[str]
+
+_CHUNKS = {"instant": 256, "iterative": 1}
+"""The most photos that a worker is sent at once; four for the other methods."""
+
+
+@dataclass
+class Tally:
+    """Counts of photos."""
+
+    estimated: int = 0
+    skipped: int = 0
+    """An earlier run had finished them."""
+    failed: int = 0
+    tables: list[Path] = field(default_factory=list)
+    """One, unless several folders were given with no output folder."""
+
+
+def estimate_folder(
+    photos: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    method: Method = "auto",
+    *,
+    table_only: bool = False,
+    fov: float | None = None,
+    positions: Sequence[Position] = (CENTRE,),
+    preview: bool = False,
+    keep_balls: PathLike | None = None,
+    force: bool = False,
+    batch_size: int | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    shard: str | None = None,
+    on_probe: Callable[[Path], object] | None = None,
+    **settings: Any,
+) -> Tally:
+    """`chromeball estimate`: a probe for each photo in and below the folders, and a row in `chromeball.jsonl`.
+
+    A bad photo is logged and recorded, and the rest go on. `on_probe` gets the path of each finished probe.
+    Other keywords are those of `Settings`.
+    """
+    spreading, asked = Spreading(scheduler=scheduler, workers=workers, shard=shard), Settings(method=method, **settings)
+    require(
+        not (workers and ":" in (asked.device or "")),
+        "--workers gives each worker a GPU; choose among them with CUDA_VISIBLE_DEVICES, not --device cuda:N",
+    )
+
+    def path(given: PathLike) -> Path:
+        return Path(given).absolute() if scheduler else Path(given)  # others' workers have another working folder
+
+    request = Request(
+        settings=asked,
+        positions=list(dict.fromkeys(map(tuple, positions))),  # type: ignore[arg-type]
+        fov=fov,
+        preview=preview,
+        balls=path(keep_balls) if keep_balls else None,
+        table_only=table_only,
+        force=force,
+        batch_size=batch_size,
+    )
+    sources = [path(photos)] if isinstance(photos, str | os.PathLike) else list(map(path, photos))
+    listing = Listing(sources, path(output) if output else None, table_only)
+    require(not table_only or None not in listing.roots, "--table-only needs a folder for its table; give one with -o")
+    run = _Run(request, Tally(tables=[Table(root).path for root in listing.roots if root]), on_probe)
+    try:
+        with hiring(spreading) as crew:
+            run.complete(listing, spreading, crew)
+    except KeyboardInterrupt:
+        if run.tally.tables or method == "iterative":
+            raise KeyboardInterrupt("finished work is kept; run the same command to resume") from None
+        raise
+    except ChromeballError as error:
+        if run.tally.tables and run.tally.estimated:
+            raise ChromeballError(f"{error}; finished work is kept, and the same command resumes") from error
+        raise
+    return run.tally
+
+
+@dataclass
+class _Run:
+    request: Request
+    tally: Tally
+    on_probe: Callable[[Path], object] | None
+
+    def complete(self, listing: Listing, spreading: Spreading, crew: Crew) -> None:
+        make = self._choose(spreading, crew)
+        request, settings = self.request, self.request.settings
+        if request.balls and not settings.paints:
+            log.warning("%s paints no ball, so it ignores --keep-balls", settings.method)
+        if request.batch_size and settings.method != "instant":
+            log.warning("%s takes one photo at a time, so it ignores --batch-size", settings.method)
+        if settings.normals is not None or settings.albedo is not None:
+            count = len(list(listing.jobs()))
+            require(count == 1, f"--normals and --albedo belong to one photo, not to {count}")
+        tasks = remaining(listing, request, spreading, self._settle)
+        check_room(tasks, request, spreading.part[1])
+        fingerprint = request.fingerprint()
+        start = partial(Saver, make, request, fingerprint, len(tasks) // (spreading.workers or 1))
+        chunk = min(_CHUNKS.get(settings.method, 4), 1 + len(tasks) // 64)
+        with closing(crew(start, tasks, chunk)) as outcomes:
+            for task, result in track_long(outcomes, "photos", len(tasks)):
+                if isinstance(result, ChromeballError):
+                    result = self._record_failure(task.job, result, fingerprint)
+                self._settle(task.job, result)
+        for table in self.tally.tables:
+            Table(table.parent).tidy()
+
+    def _choose(self, spreading: Spreading, crew: Crew) -> Callable[[], Estimator]:
+        """Settles the method once for the whole job. On a cluster a worker does, as this machine may have no GPU."""
+        if spreading.on_cluster:
+            asked = self.request.settings
+            ((settings, choice),) = crew(_chooser, [asked.absolute() if spreading.scheduler else asked])
+            log.info("%s", choice)
+            self.request = replace(self.request, settings=settings)
+            return partial(Estimator, **vars(settings))
+        estimator = Estimator(**vars(self.request.settings))
+        self.request = replace(self.request, settings=estimator.settings)
+        return lambda: estimator
+
+    def _record_failure(self, job: Job, error: ChromeballError, fingerprint: str) -> ChromeballError:
+        if isinstance(error, WorkersDied):
+            error = ChromeballError(f"{job.photo}: {error}")
+        if job.place.root:
+            settings, text = self.request.settings, str(error).encode(errors="backslashreplace").decode()
+            row = {"path": job.key, "status": "failed", "error": text, "job": fingerprint}
+            Table(job.place.root).add([row | {"method": settings.method, "seed": settings.seed}])
+        return error
+
+    def _settle(self, job: Job, result: bool | ChromeballError) -> None:
+        if isinstance(result, ChromeballError):
+            complain(result)
+            self.tally.failed += 1
+            return
+        self.tally.estimated += result
+        self.tally.skipped += not result
+        if self.on_probe:
+            for path in self.request.probes(job):
+                self.on_probe(path)
+
+
+def _chooser() -> Worker:
+    def choose(asked: Iterable[Settings]) -> Outcomes:
+        for estimator in (Estimator(**vars(settings)) for settings in asked):
+            yield estimator.settings, estimator.choice
+
+    return choose
