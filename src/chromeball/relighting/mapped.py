@@ -1,5 +1,6 @@
 """Denoisers that are shown a subject and its new light, as a map. `train relight` trains them."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -27,7 +28,7 @@ class MapEncoder(nn.Module):
 
     def __init__(self, hidden: int, width: int) -> None:
         super().__init__()
-        self.layers = perceptron([3 * SIDE**2, hidden, hidden, hidden, TOKENS * width])
+        self.layers: Any = perceptron([3 * SIDE**2, hidden, hidden, hidden, TOKENS * width])
         for layer in self.layers[::2]:  # the default would shrink what tells maps apart at every layer
             nn.init.kaiming_normal_(layer.weight)
 
@@ -94,11 +95,14 @@ class MapModel(nn.Module):
     def sample(self, subject: Tensor, maps: Tensor, seed: int, steps: int | None = None) -> Tensor:
         """The subjects' latents under the maps, all from the same noise."""
         schedule, maps = self.schedule(steps or self.steps, subject), maps.to(subject.device)
-        noise = torch.randn(subject.shape[1:], generator=torch.Generator().manual_seed(seed)).to(subject.device)
+        generator = torch.Generator().manual_seed(seed)
+        draws = torch.stack([torch.randn(subject.shape[1:], generator=generator) for _ in schedule.levels])
+        draws = draws.to(subject.device)
         return denoise(
             lambda noisy, step: self(noisy, subject, maps, noisy.new_full((len(noisy),), schedule.timesteps[step])),
             schedule,
-            noise.expand_as(subject),
+            draws[0].expand_as(subject),
+            partial(schedule.stirred, draws[1:]),
         )
 
 
@@ -129,4 +133,4 @@ class MappedUNet(MapModel):
 
 def _solver() -> DPMSolverMultistepScheduler:
     betas = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
-    return DPMSolverMultistepScheduler(**betas, timestep_spacing="trailing")
+    return DPMSolverMultistepScheduler(**betas, algorithm_type="sde-dpmsolver++", timestep_spacing="trailing")

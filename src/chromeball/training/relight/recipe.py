@@ -61,7 +61,7 @@ class Relighting(Recipe):
 
     def forward(self, samples: list[Sample], generator: torch.Generator) -> dict[str, Tensor]:
         target, subject = (self.trained.codec.encode(self._sized(samples, name)) for name in ("target", "degraded"))
-        mask = F.adaptive_avg_pool2d(self._part(samples, "mask.png")[:, None] / 255, target.shape[2:])
+        mask = F.adaptive_avg_pool2d(self._part(samples, "mask.png")[:, None] / 255, target.shape[-1])
         maps = torch.stack([self._part(samples, f"{name}.npy") for name in ("map", "l1", "l2")])
         return losses(self.model, self.merger, self.weight, Latents(target, subject, mask, maps), generator)
 
