@@ -8,6 +8,7 @@ from importlib.metadata import version
 from cyclopts import App, Parameter
 
 from chromeball.cli import estimate, evaluate, example, export, insert, normals, relight, studio, unwrap, verify
+from chromeball.cli.options import lists_last
 from chromeball.errors import ChromeballError
 from chromeball.progress import log
 
@@ -60,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        status = app(arguments)
+        status = app(lists_last(sys.argv[1:] if arguments is None else arguments))
     except ChromeballError as error:
         log.error("error: %s", error)
         status = 1
