@@ -35,7 +35,7 @@ MINIATURE = Architecture(
     layers=1,
 )
 LATENT_DEVIATION = 2.0
-"""Twice SDXL's. Fewer latents average less noise away, and this moves when the light is decided back towards t = 900."""
+"""Twice SDXL's. Fewer latents average less noise away; this moves the choice of the light back towards t = 900."""
 _CONTROLLED = 2048
 """How many of the pictures get a control picture."""
 
@@ -48,18 +48,21 @@ def train_vae(work: Path, panoramas: Path, steps: int) -> None:
 
     def batch(seed: int, count: int) -> Tensor:
         chance = random.Random(seed)
-        pixels = _pixels([take_picture(scenes, chance).canvas for _ in range(count)])
-        return (pixels + 1) * (torch.rand(count, 1, 1, 1) * 3).clamp(0.3, 1) - 1  # dark pictures too
+        return _pixels([take_picture(scenes, chance).canvas for _ in range(count)])
 
     def loss(step: int) -> Tensor:
-        pixels = batch(step, 6)
+        pixels = (batch(step, 6) + 1) * (torch.rand(6, 1, 1, 1) * 3).clamp(0.3, 1) - 1  # dark pictures too
+        stains = F.interpolate(0.4 * torch.randn(6, 3, 4, 4), pixels.shape[-2:], mode="bilinear")
+        stained = 4 if step < steps // 5 else 1  # or else it drops the rare axis from red to green
+        pixels[:stained] = (pixels + stains)[:stained].clamp(-1, 1)
         posterior = vae.encode(pixels).latent_dist
         decoded = vae.decode(posterior.sample()).sample
         coarse = F.avg_pool2d(decoded - pixels, 8).abs().mean()
-        return F.smooth_l1_loss(decoded, pixels, beta=0.05) + coarse + 3e-7 * posterior.kl().mean()
+        return F.smooth_l1_loss(decoded, pixels, beta=0.05) + coarse + 3e-8 * posterior.kl().mean()
 
     torch.manual_seed(0)
     vae = MINIATURE.vae()
+    vae.quant_conv.bias.data[4:] = -7  # starts with little noise, so that no latent channel is given up early
     fit(vae, loss, steps, 4e-3, work / "vae.pt")
     vae.register_to_config(scaling_factor=LATENT_DEVIATION / float(vae.encode(batch(-1, 128)).latent_dist.mean.std()))
     vae.save_pretrained(work / "models" / PLACES["vae"])

@@ -1,0 +1,112 @@
+"""The results as Markdown tables and as one picture."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from PIL import Image
+
+from benchmarks.miniature.claims import EVS, METHODS, METRICS, REFRESHES
+from benchmarks.miniature.pictures import PLACE
+from chromeball.estimators.settings import ball_label
+from chromeball.evaluation.protocols import PROTOCOLS
+from chromeball.files.panoramas import list_panoramas
+from chromeball.light.ball import BallView, render_ball
+from chromeball.light.colour import PAPER_GAMMA
+from chromeball.light.exposure import gain_to
+from chromeball.light.frame import resize
+from chromeball.probe import Probe
+
+_DIGITS = {"si_rmse": 3, "angular": 2, "norm_rmse": 3, "key_light_degrees": 1}
+_PICTURED = 6
+
+
+def tables(work: Path, results: dict[str, Any], relit: list[list[Any]]) -> str:
+    def by_metric(title: str, columns: dict[str, Any], intervals: bool) -> str:
+        rows = [
+            [metric, *(_cell(each[metric], _DIGITS[metric.split("/")[0]], intervals) for each in columns.values())]
+            for metric in METRICS
+        ]
+        return _table([title, *columns], rows)
+
+    constant = {metric: [value] for metric, value in results["constant"].items()}
+    levels = [*(f"{ev:g}" for ev in EVS[1:]), "steady"]
+    minutes = Counter[str]()
+    for record in sorted((work / "stages").glob("*.json"), key=lambda path: path.stat().st_mtime):
+        group = "evaluation" if record.stem.startswith(("test", "paint", "score")) else record.stem
+        minutes["relighter" if group.startswith("relight") else group] += (
+            json.loads(record.read_text())["cpu_seconds"] / 60
+        )
+    darkening = [
+        [name, *(_cell(each[level], 2) if level in each else "" for level in levels)]
+        for name, each in results["darkening"].items()
+    ]
+    return "\n\n".join(
+        [
+            _table(["Stops below EV 0", *levels], darkening),
+            by_metric("Error", results["scores"] | {"constant": constant}, False),
+            by_metric("Difference", results["differences"], True),
+            by_metric("Distance from exact turbo", results["moved"], False),
+            by_metric("That distance, less a seed's", results["moved less a seed"], True),
+            _table(["Relighter", "Linear light"], [[label, _cell(score, 4)] for label, *score in relit]),
+            _table(["Stage", "CPU minutes"], [[name, f"{value:.1f}"] for name, value in minutes.items()]),
+        ]
+    )
+
+
+def draw(work: Path, panoramas: Path, results: dict[str, Any]) -> Image.Image:
+    figure = plt.figure(figsize=(11, 7.2), layout="constrained")
+    above, below = figure.subfigures(2, 1, height_ratios=(3, 2))
+    scenes = list(list_panoramas(panoramas).items())
+    grid = above.subplots(_PICTURED, 4, width_ratios=(4 / 3, *[3] * 3), squeeze=False)
+    for row, (name, path) in zip(grid, scenes[:: len(scenes) // _PICTURED], strict=False):
+        photo = Image.open(next((work / "photos").glob(f"*/{name}__yaw000.png")))
+        painted = [_bracket(work / "balls" / method, name) for method in METHODS[1:]]
+        for axes, picture in zip(row, [photo, _true_bracket(path), *painted], strict=True):
+            axes.imshow(picture, interpolation="lanczos")
+            axes.set_axis_off()
+    for axes, title in zip(grid[0], ["photo", "truth at EV 0, -2.5, -5", *METHODS[1:]], strict=True):
+        axes.set_title(title, fontsize=10)
+
+    dark, *fast = below.subplots(1, 3)
+    for name, label, evs in (("bracket", "turbo", EVS), ("no-lora", "no LoRA", EVS[::2])):
+        _band(dark, evs, [results["darkening"][name][f"{ev:g}"] for ev in evs], label)
+    dark.set(xlabel="EV", ylabel="stops below EV 0", xlim=(0, -5), xticks=EVS)
+    for axes, metric in zip(fast, ("si_rmse/diffuse", "si_rmse/mirror"), strict=True):
+        _band(axes, REFRESHES, [results["moved"][f"fast-{count}"][metric] for count in REFRESHES], "--fast")
+        _band(axes, REFRESHES, [results["moved"]["reseeded"][metric]] * len(REFRESHES), "another seed")
+        axes.set(xlabel="refreshes in 10 steps", ylabel=f"{metric} against exact", ylim=(0, None), xticks=REFRESHES)
+    figure.canvas.draw()
+    return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
+
+
+def _band(axes: Any, places: Sequence[float], scores: list[Sequence[float]], label: str) -> None:
+    values, lows, highs = zip(*scores, strict=True)
+    axes.plot(places, values, marker=".", label=label)
+    axes.fill_between(places, lows, highs, alpha=0.2)
+    axes.legend()
+
+
+def _bracket(balls: Path, scene: str) -> np.ndarray:
+    return np.hstack([Image.open(balls / f"{scene}__yaw000_{ball_label(ev)}.png").convert("RGB") for ev in EVS[::2]])
+
+
+def _true_bracket(path: Path) -> np.ndarray:
+    panorama = Probe.load(path).tensor
+    view = PROTOCOLS["three-spheres"].camera(path.stem, 0).photograph(panorama, 192, 256)
+    exposed = panorama * gain_to(view, 99, 0.9**PAPER_GAMMA)
+    balls = [render_ball(resize((exposed * 2**ev).clamp(max=1), 32), PLACE.size, BallView()) for ev in EVS[::2]]
+    return (np.hstack(balls) ** (1 / PAPER_GAMMA)).clip(0, 1)
+
+
+def _cell(score: Sequence[float], digits: int, interval: bool = True) -> str:
+    value, *ends = (f"{number:.{digits}f}" for number in score)
+    return f"{value} ({' to '.join(ends)})" if interval else value
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
