@@ -140,11 +140,22 @@ def test_the_command_and_mixing_its_files(tmp_path, run):
     assert run("relight", *options, "--strength", 0.25, "--cutout", "-o", tmp_path / "dim.exr")[0] == 0
     mixed = chromeball.mix([tmp_path / "dim.exr"] * 2, [1, 3])
     assert np.allclose(mixed.pixels, shade(cutout=True).pixels, atol=1e-5)
-    for weights in ([1], [1, math.nan], [1, (1, 2)]):
+    for weights in ([1], [1, math.nan], [1, (1, 2)], 0.5, [1, "half"], [1, None]):
         with pytest.raises(ChromeballError, match="weight"):
             chromeball.mix([mixed, mixed], weights)
+    for one in (mixed, mixed.pixels, "dim.exr"):
+        with pytest.raises(ChromeballError, match="list of pictures"):
+            chromeball.mix(one, 0.5)
     with pytest.raises(ChromeballError, match="picture 2: is 32x8"):
         chromeball.mix([mixed, BALL[8:16]])
+
+
+@pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.exr"])
+def test_replacing_another_pictures_result_is_announced(tmp_path, caplog, name):
+    for level, announced in ((200, False), (200, False), (100, True)):
+        Image.fromarray(with_alpha(level, INSIDE * 255)).save(tmp_path / "ball.png")
+        shade(subject=tmp_path / "ball.png", output=tmp_path / name)
+        assert ("earlier, different ball.png" in caplog.text) == announced
 
 
 def test_marigold_supplies_missing_passes_and_the_photo_its_detail(relighter, subject):

@@ -23,6 +23,7 @@ from chromeball.relighting.trained import FILE, Trained
 from chromeball.training.relight.losses import Latents, Merger, losses
 from chromeball.training.relight.recipe import Relighting
 from chromeball.training.relight.settings import RelightTraining, stages
+from tests.training.toys import launch_two
 
 RIGHT = (spot(torch.tensor([1.0, 0, 0.3]), 20, 16)[..., None] * torch.tensor([3, 2, 1]) + 0.05).numpy()
 
@@ -225,6 +226,29 @@ def test_flux_trains_in_stages_resumes_in_any_and_relights(
     light = {"probe": Probe(RIGHT), "checkpoint": whole, "steps": 2}
     first, second = (relighter(subject, turn=turn, **light).pixels for turn in (0, 180))
     assert first.shape == (101, 93, 3) and not np.array_equal(first, second)
+
+
+@pytest.mark.slow
+def test_two_processes_train_fluxs_stages_as_one_does(hub, data, tmp_path):
+    options = {"family": "flux", "size": 32, "steps": 10, "encoder_width": 8, "sample_every": 0, "models": hub}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    launch_two("-m", "chromeball", "train", "relight", data, "-o", tmp_path / "two", *flags)
+    one = chromeball.train_relight(data, tmp_path / "one", accumulation=2, device="cpu", **options)
+    torch.testing.assert_close(load_file(tmp_path / "two" / FILE), load_file(one), atol=5e-6, rtol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["sd15", "flux"])
+def test_in_half_precision(data, options, subject, tmp_path, monkeypatch, family):
+    changes = {"mixed_precision": "bf16", "gradient_checkpointing": True, "sample_every": 5, "steps": 5, "size": 32}
+    for each in (MappedUNet, MappedFlux):
+        monkeypatch.setattr(each, "steps", 2)
+    light = {"probe": Probe(RIGHT), "raw": True, "device": "cpu"}
+    path = chromeball.train_relight(data, tmp_path, family=family, **options | changes)
+    full = chromeball.relight(subject, checkpoint=path, **light).pixels
+    for name in ("precision", "vae_precision"):
+        monkeypatch.setattr(f"chromeball.relighting.trained.{name}", lambda device: torch.bfloat16)
+    assert 0 < np.abs(chromeball.relight(subject, checkpoint=path, **light).pixels - full.astype(int)).mean() < 4
 
 
 @pytest.mark.parametrize("family", ["sd15", "flux"])
