@@ -19,6 +19,7 @@ from chromeball.files.plates import read_plate
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear
 from chromeball.light.frame import directions, energy, lookup, spot
+from chromeball.probe import Record
 from tests.files.samples import ISO, STORED, app2, display_p3, dng, iso, jpeg, two_jpegs, ultra_hdr, xmp
 
 GREY = float(srgb_to_linear(torch.tensor(118 / 255)))
@@ -253,8 +254,17 @@ def test_an_object_matches_the_base_picture_however_far_the_map_lifts_it(tmp_pat
     np.testing.assert_array_equal(results[1].pixels[:20], read_plate(path).pixels[:20])
 
 
+def test_a_blender_scene_is_lit_to_match_its_backdrop(tmp_path):
+    (path := tmp_path / "a.jpg").write_bytes(ultra_hdr(BASE, LEVELS, GainMapMin=2, GainMapMax=2))
+    probe = chromeball.Probe(
+        np.full((16, 32, 3), 2.0), record=Record(path.name, read_photo(path, 16).sha256, "instant")
+    )
+    _, ambient, _ = chromeball.export(probe, "blender", tmp_path, photo=path)
+    np.testing.assert_allclose(chromeball.Probe.load(ambient).radiance, 0.5, rtol=0.02)
+
+
 @pytest.mark.parametrize("name", ["a.dng", "a.jpg"])
-def test_they_can_be_inserted_into_and_relit(tmp_path, run, name):
+def test_they_can_be_inserted_into_and_relit(tmp_path, name):
     path, probe = write(tmp_path / name), chromeball.Probe(np.ones((16, 32, 3)))
     normals = np.broadcast_to(np.float32([0, 0, 1]), (120, 160, 3))
     inserted = chromeball.insert(path, "grey", probe, quality="draft")

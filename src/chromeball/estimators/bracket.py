@@ -27,7 +27,7 @@ def sight_bracket(
         return Sighting(resize(merge_luminance(unwrap_ball(balls, fine, BallView()), evs), height), camera)
     merged = merge_colour(balls, evs)
     harden = unchanged if _is_measured(balls, evs, merged) else restore_sun
-    if size > _FINEST:
+    if size > fine:
         merged = F.interpolate(merged.permute(2, 0, 1)[None], (fine, fine), mode="area")[0].permute(1, 2, 0)
     return Sighting(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, harden)
 

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from chromeball.light.colour import luminance
 from chromeball.light.exposure import percentile
-from chromeball.light.frame import directions, energy, resize, solid_angles, spot
+from chromeball.light.frame import directions, energy, resize, rows_near, solid_angles, spot
 from chromeball.light.measures import SUN_DEGREES, brightest_source, received
 
 PRIOR_FILE = Path(__file__).with_name("sun.json")
@@ -55,9 +55,9 @@ def restore_sun(radiance: Tensor, unseen: Tensor, prior: Tensor | None = None) -
         return radiance
     colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
     missing = max(suspect.ambient * float(strength.clamp(-1, 3).exp()), float(luminance(suspect.energy)))
-    blob = _excess(radiance, suspect.towards, suspect.surroundings)
-    sun = spot(suspect.towards, SUN_DEGREES / 2, len(radiance))[..., None] * (colour * missing / luminance(colour))
-    return radiance - blob + sun
+    cleared = _excess(radiance, suspect.towards, suspect.surroundings).neg_().add_(radiance)
+    sun = spot(suspect.towards, SUN_DEGREES / 2, len(radiance))[..., None]
+    return cleared.addcmul_(sun, colour * missing / luminance(colour))
 
 
 def find_suspect(radiance: Tensor) -> Suspect:
@@ -140,9 +140,12 @@ def _rays() -> Tensor:
 
 def _excess(radiance: Tensor, towards: Tensor, surroundings: float) -> Tensor:
     """The blob's light above its surroundings, but for a soft glow."""
-    cosines, edge, outer = directions(len(radiance)) @ towards, _cosine(_BLOB_DEGREES), _cosine(_RING_DEGREES)
-    above = (1 - (surroundings / luminance(radiance).clamp(min=1e-12)) ** 0.7).clamp(min=0)
-    return radiance * (above * ((cosines - outer) / (edge - outer)).clamp(0, 1))[..., None]
+    rows, excess = rows_near(towards, math.radians(_RING_DEGREES), len(radiance)), torch.zeros_like(radiance)
+    cosines = directions(len(radiance), rows=rows) @ towards
+    edge, outer = _cosine(_BLOB_DEGREES), _cosine(_RING_DEGREES)
+    above = (1 - (surroundings / luminance(radiance[rows]).clamp(min=1e-12)) ** 0.7).clamp(min=0)
+    excess[rows] = radiance[rows] * (above * ((cosines - outer) / (edge - outer)).clamp(0, 1))[..., None]
+    return excess
 
 
 def _cosine(degrees: float) -> float:

@@ -80,7 +80,8 @@ def read_gain_map(image: Image.Image, path: Path, longest: int | None = None) ->
             if gain_map := _iso(picture) or _described(picture, image):
                 check_size(path, *picture.size, "its gain map", JPEG_BULK)
                 if longest:
-                    picture.draft(None, tuple(max(1, side * longest // max(picture.size)) for side in picture.size))
+                    width, height = (max(1, side * longest // max(picture.size)) for side in picture.size)
+                    picture.draft(None, (width, height))
                 levels = Image.fromarray(turned(np.asarray(picture), orientation_of(image)))  # not by its own
                 levels.info = picture.info
                 return replace(gain_map, levels=levels)
@@ -161,7 +162,7 @@ def _exponential(lowest: Tensor, highest: Tensor, gamma: Tensor, base_offset: Te
 
 
 def _checked(gain_map: GainMap) -> GainMap:
-    offsets = torch.as_tensor(abs(gain_map.base_offset) + abs(gain_map.hdr_offset))
+    offsets = torch.as_tensor(gain_map.base_offset).abs() + torch.as_tensor(gain_map.hdr_offset).abs()
     if not ((gain_map.gains.log2().abs() <= _MOST_STOPS).all() and (offsets <= 2).all()):
         raise ValueError("its limits are out of range")
     return gain_map

@@ -100,6 +100,19 @@ def write_pixels(path: Path, format_name: str, spec: Any, pixels: np.ndarray) ->
     file = oiio.ImageOutput.create(format_name)
     if not (file.open(oiio_name(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
         raise OSError(gist(file.geterror()))
+    if not _ends_whole(path, format_name, spec.y + spec.height - 1):
+        raise OSError(gist(file.geterror()) or "its end was lost, so the disk may be full")
+
+
+def _ends_whole(path: Path, format_name: str, last_row: int) -> bool:
+    """OpenImageIO does not report a write that fails as it closes a file, nor any that fails in a PNG."""
+    if format_name == "png":
+        with path.open("rb") as file:
+            file.seek(max(path.stat().st_size - 8, 0))
+            return file.read(4) == b"IEND"
+    with suppress(ChromeballError), opened_hdr(path) as written:
+        return written.read_scanline(last_row) is not None
+    return False
 
 
 @contextmanager

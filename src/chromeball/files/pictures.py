@@ -153,4 +153,4 @@ def write_png(path: Path, image: Image.Image, note: Mapping[str, Any], force: bo
     info = PngImagePlugin.PngInfo()
     info.add_text(_NOTE, json.dumps(note))
     with replacing(path) as partial:
-        image.save(partial, "PNG", pnginfo=info, compress_level=3)
+        image.save(partial, "PNG", pnginfo=info, compress_level=1 if image.width * image.height > 4e6 else 3)

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,7 @@ from chromeball.files.pictures import (
     check_png,
     opened,
     orientation_of,
+    read_note,
     strips,
     to_image,
     to_srgb,
@@ -42,6 +44,7 @@ from chromeball.files.pictures import (
 from chromeball.files.raw import RAW_SUFFIXES
 from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+from chromeball.progress import log
 
 _SMALL = 256
 _SRGB = ImageCms.createProfile("sRGB")
@@ -141,6 +144,8 @@ class Plate:
         Without `force` it replaces only an earlier result of its kind for the same photo.
         """
         path = self.destination(path, force)
+        if not force and path.exists() and _source_digest(path) not in (None, self.photo.sha256):
+            log.warning("%s: replacing the result of an earlier, different %s", path, self.photo.name)
         if path.suffix.lower() == ".png":
             with replacing(path) as partial:
                 self._write_png(partial)
@@ -155,6 +160,10 @@ class Plate:
     @property
     def _note(self) -> dict[str, str | None]:
         return {"source": self.photo.name or self.photo.sha256, "kind": self.kind}
+
+    @property
+    def _comment(self) -> str:
+        return f"{BLANK_SEAL} from {self.photo.sha256}"
 
     @cached_property
     def _gamma(self) -> float:
@@ -173,14 +182,16 @@ class Plate:
 
     def _write_exr(self, path: Path) -> None:
         colour, alpha = np.split(self.pixels, [3], -1)
-        write_hdr(path, np.dstack([colour * alpha, alpha]) if alpha.size else colour, ".exr", {"comments": BLANK_SEAL})
+        pixels = np.dstack([colour * alpha, alpha]) if alpha.size else colour
+        write_hdr(path, pixels, ".exr", {"comments": self._comment})
 
     def _write_png(self, path: Path) -> None:
         """Through OpenImageIO, which keeps 16 bits and is four times as fast as Pillow with run-length coding."""
         pixels = np.asarray(self.image) if self.is_linear else self.pixels
         spec = oiio.ImageSpec(*self.size, pixels.shape[2], str(pixels.dtype))
         options = {"compression": "rle", "png:filter": 16, "oiio:UnassociatedAlpha": 1}
-        for name, value in {**options, "chromeball": json.dumps(self._note)}.items():
+        note = json.dumps({**self._note, "run": {"sha256": self.photo.sha256}})
+        for name, value in {**options, "chromeball": note}.items():
             spec.attribute(name, value)
         if self.profile:
             spec.attribute("oiio:ColorSpace", "unknown")  # or the file would also claim to be sRGB
@@ -190,7 +201,8 @@ class Plate:
     def _write_jpeg(self, path: Path) -> None:
         encoded = io.BytesIO()
         self.image.convert("RGB").save(encoded, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
-        content, comment = encoded.getvalue(), b"\xff\xfe" + (len(BLANK_SEAL) + 2).to_bytes(2) + BLANK_SEAL.encode()
+        content, text = encoded.getvalue(), self._comment.encode()
+        comment = b"\xff\xfe" + (len(text) + 2).to_bytes(2) + text
         start = 4 + int.from_bytes(content[4:6])  # after the JFIF header, and ahead of a profile of any length
         path.write_bytes(content[:start] + comment + content[start:])
 
@@ -231,6 +243,15 @@ def _from_image(image: Image.Image, photo: Photo, deep: np.ndarray | None = None
     if pixels.shape[2] < 3:
         pixels = pixels[..., [0, 0, *range(pixels.shape[2])]]
     return Plate(np.ascontiguousarray(pixels[..., :4]), photo, profile)
+
+
+def _source_digest(path: Path) -> str | None:
+    """That of the photo behind a saved result, if it says."""
+    if path.suffix.lower() == ".png":
+        return (read_note(path) or {}).get("run", {}).get("sha256")
+    with path.open("rb") as file:
+        found = re.search(rb"chromeball-seal:\w{32} from (\w{64})", file.read(4096))
+    return found[1].decode() if found else None
 
 
 def _is_usable(profile: bytes) -> bool:

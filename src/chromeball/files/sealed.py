@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from chromeball.errors import require
 from chromeball.files.atomic import replacing
@@ -30,9 +30,10 @@ def check_sealed(path: Path, origin: Mapping[str, Any], force: bool) -> None:
     if force or not path.exists():
         return
     require(is_sealed(path), f"{path}: already exists and is not an export of ours; use -o, or --force to replace it")
-    content = path.read_bytes()
+    with path.open("rb") as file:
+        found, seal = _seals(file, origin)
     require(
-        content == _sealed(content, origin),
+        found[0] == seal,
         f"{path}: was edited, or made from another source; use -o, or --force to replace it",
     )
 
@@ -42,11 +43,17 @@ def sealing(path: Path, origin: Mapping[str, Any]) -> Iterator[Path]:
     """As `replacing`, for content that holds `BLANK_SEAL`."""
     with replacing(path) as partial:
         yield partial
-        partial.write_bytes(_sealed(partial.read_bytes(), origin))
+        with partial.open("r+b") as file:
+            found, seal = _seals(file, origin)
+            file.seek(found.start())
+            file.write(seal)
 
 
-def _sealed(content: bytes, origin: Mapping[str, Any]) -> bytes:
-    before, after = _SEAL.split(content, maxsplit=1)
-    digest = hashlib.sha256(json.dumps(origin).encode() + before)
-    digest.update(after)
-    return b"".join([before, b"chromeball-seal:", digest.hexdigest()[:32].encode(), after])
+def _seals(file: BinaryIO, origin: Mapping[str, Any]) -> tuple[re.Match[bytes], bytes]:
+    """The seal that a file holds, and the one that it should."""
+    found = _SEAL.search(head := file.read(_HEAD))
+    assert found
+    digest = hashlib.sha256(json.dumps(origin).encode() + head[: found.start()] + head[found.end() :])
+    for block in iter(lambda: file.read(2**20), b""):
+        digest.update(block)
+    return found, b"chromeball-seal:" + digest.hexdigest()[:32].encode()

@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.light.camera import Camera
-from chromeball.light.frame import angle_between, directions, lookup, sample
+from chromeball.light.frame import angle_between, from_directions, lookup, sample
 
 
 @dataclass(frozen=True)
@@ -70,13 +69,13 @@ def render_ball(radiance: Tensor, size: int, view: BallView) -> Tensor:
 
 def unwrap_ball(balls: Tensor, height: int, view: BallView) -> Tensor:
     """The maps that square pictures of a ball show. The cone that it hides repeats the rim."""
-    return sample(balls, _where_seen(height, view).to(balls.device) * (1 - 1 / balls.shape[-2]))
+    inset = 1 - 1 / balls.shape[-2]
+    return from_directions(height, lambda rays: sample(balls, _where_seen(rays, view).to(balls.device) * inset))
 
 
-@lru_cache(maxsize=4)
-def _where_seen(height: int, view: BallView) -> Tensor:
-    """(right, down) of each texel's reflection, with the ball's rim at 1."""
-    rays = directions(height) @ view.to_camera()
+def _where_seen(rays: Tensor, view: BallView) -> Tensor:
+    """(right, down) of each direction's reflection, with the ball's rim at 1."""
+    rays = rays @ view.to_camera()
     sideways = rays[..., :2].norm(dim=-1)
     half_angle = math.radians(view.radius_degrees)
     sine = math.sin(half_angle)

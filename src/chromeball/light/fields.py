@@ -16,8 +16,11 @@ def enlarged(field: Tensor, size: tuple[int, int], rows: slice) -> Tensor:
     if field.shape[:2] == (height, width):
         return field[rows]
     down = ((torch.arange(*rows.indices(height)) + 0.5) * (len(field) / height) - 0.5).clamp(0, len(field) - 1)
-    lines = field[down.floor().long()].lerp(field[down.ceil().long()], down.frac()[:, None, None])
-    return F.interpolate(lines.permute(2, 0, 1)[None], (len(lines), width), mode="bilinear")[0].permute(1, 2, 0)
+    first, last = int(down[0]), int(down[-1].ceil())
+    lines = F.interpolate(field[first : last + 1].permute(2, 0, 1)[None], (last + 1 - first, width), mode="bilinear")
+    lines = lines[0].permute(1, 2, 0).contiguous()
+    above, below = (lines.index_select(0, row.long() - first) for row in (down.floor(), down.ceil()))
+    return above.lerp_(below, down.frac()[:, None, None])
 
 
 def average(values: Tensor, weight: Tensor, share: float) -> Tensor:

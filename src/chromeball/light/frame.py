@@ -5,11 +5,14 @@ its top row is up, and texel centres sit at half-integers. Directions point towa
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_STRIP_TEXELS = 2**17
 
 
 def direction(azimuth: Tensor, elevation: Tensor) -> Tensor:
@@ -30,10 +33,22 @@ def angle_between(a: Tensor, b: Tensor) -> Tensor:
     return torch.atan2(torch.linalg.cross(a, b).norm(dim=-1), (a * b).sum(-1))
 
 
-def directions(height: int, device: torch.device | str | None = None) -> Tensor:
-    """The direction of every texel of a map, `(height, 2 * height, 3)`."""
+def directions(height: int, device: torch.device | str | None = None, rows: slice = slice(None)) -> Tensor:
+    """The direction of every texel of a map, `(height, 2 * height, 3)`, or of some of its rows."""
     ticks = (torch.arange(2 * height, device=device) + 0.5) * (math.pi / height)
-    return direction(ticks - math.pi, math.pi / 2 - ticks[:height, None])
+    return direction(ticks - math.pi, math.pi / 2 - ticks[:height, None][rows])
+
+
+def from_directions(height: int, colour: Callable[[Tensor], Tensor], device: torch.device | None = None) -> Tensor:
+    """The maps that `colour` makes of their `directions`, which it is given a few rows at a time to save memory."""
+    step = max(_STRIP_TEXELS // (2 * height), 1)
+    return torch.cat([colour(directions(height, device, slice(top, top + step))) for top in range(0, height, step)], -3)
+
+
+def rows_near(towards: Tensor, radians: float, height: int) -> slice:
+    """The rows of a map that hold every texel within an angle of a direction."""
+    polar = math.pi / 2 - float(angles(towards)[1])
+    return slice(max(int((polar - radians) / math.pi * height) - 1, 0), int((polar + radians) / math.pi * height) + 2)
 
 
 def solid_angles(height: int, device: torch.device | str | None = None) -> Tensor:
@@ -61,10 +76,19 @@ def sample(pictures: Tensor, points: Tensor) -> Tensor:
 
 def lookup(radiance: Tensor, rays: Tensor) -> Tensor:
     """Bilinear values of maps along `(*shape, 3)` rays, across the seam too: `(..., *shape, channels)`."""
+    return lookup_in(radiance)(rays)
+
+
+def lookup_in(radiance: Tensor) -> Callable[[Tensor], Tensor]:
+    """`lookup` for several sets of rays, with the maps copied only once."""
     width = radiance.shape[-2]
-    azimuth, elevation = angles(rays)
     wrapped = torch.cat([radiance[..., -1:, :], radiance, radiance[..., :1, :]], -2)
-    return sample(wrapped, torch.stack([azimuth * (width / (width + 2) / math.pi), elevation * (-2 / math.pi)], -1))
+
+    def along(rays: Tensor) -> Tensor:
+        azimuth, elevation = angles(rays)
+        return sample(wrapped, torch.stack([azimuth * (width / (width + 2) / math.pi), elevation * (-2 / math.pi)], -1))
+
+    return along
 
 
 def resize(radiance: Tensor, height: int) -> Tensor:
@@ -84,9 +108,11 @@ def turn(radiance: Tensor, yaw_degrees: float) -> Tensor:
 def spot(towards: Tensor, radius_degrees: float, height: int) -> Tensor:
     """A round, soft-edged source of unit energy, `(height, 2 * height)`; never narrower than the map resolves."""
     radius = max(math.radians(radius_degrees), 0.75 * math.pi / height)
-    distance = (directions(height, towards.device) - F.normalize(towards, dim=-1)).norm(dim=-1)
-    profile = (1 - (distance / radius) ** 2).clamp(min=0)
-    return profile / energy(profile[..., None])
+    rows, profile = rows_near(towards, 2 * math.asin(min(radius / 2, 1)), height), towards.new_zeros(height, 2 * height)
+    distance = (directions(height, towards.device, rows) - F.normalize(towards, dim=-1)).norm(dim=-1)
+    near = (1 - (distance / radius) ** 2).clamp(min=0)
+    profile[rows] = near / (near * solid_angles(height, towards.device)[rows]).sum()
+    return profile
 
 
 def _row_edges(height: int) -> Tensor:

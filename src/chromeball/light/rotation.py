@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from chromeball.light.frame import direction, directions, energy, lookup, solid_angles
+from chromeball.light.colour import luminance
+from chromeball.light.frame import direction, energy, from_directions, lookup, lookup_in, solid_angles
 
 _SPLIT = 4
 """A bright texel moves as this many by this many pieces."""
@@ -27,7 +28,9 @@ def rotate(radiance: Tensor, rotation: Tensor) -> Tensor:
     if torch.allclose(rotation, torch.eye(3).to(rotation), atol=1e-6):
         return radiance
     dim = radiance.minimum(energy(radiance) / math.pi)
-    return _carry(radiance - dim, rotation).add_(lookup(dim, directions(len(radiance), radiance.device) @ rotation))
+    along = lookup_in(dim)
+    carried = _carry(dim.neg_().add_(radiance), rotation)
+    return carried.add_(from_directions(len(radiance), lambda rays: along(rays @ rotation), radiance.device))
 
 
 def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
@@ -36,7 +39,7 @@ def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
     ticks = (torch.arange(_SPLIT, device=radiance.device) + 0.5) / _SPLIT
     pieces = torch.cartesian_prod(ticks, ticks)
     total = torch.zeros_like(radiance)
-    for texels in radiance.any(-1).nonzero().split(2**19):
+    for texels in luminance(radiance).nonzero().split(2**19):
         polar, around = ((texels[:, None] + pieces) * (math.pi / height)).unbind(-1)
         rays = direction(around - math.pi, math.pi / 2 - polar) @ rotation.T
         shares = polar.sin() / polar.sin().sum(1, keepdim=True)
@@ -44,5 +47,5 @@ def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
         with torch.enable_grad():  # the adjoint of a lookup spreads each piece over the four texels around it
             blank = torch.zeros_like(radiance, requires_grad=True)
             carried = (radiance[rows, columns] * areas[rows, columns])[:, None] * shares[..., None]
-            total += torch.autograd.grad(lookup(blank, rays), blank, carried)[0]
+            total += torch.autograd.grad((lookup(blank, rays) * carried).sum(), blank)[0]  # a sum imports no SymPy
     return total.div_(areas)
