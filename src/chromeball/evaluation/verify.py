@@ -3,7 +3,7 @@
 import platform
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -24,14 +24,14 @@ from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.sources import sha256
 from chromeball.models.devices import GB, describe
 from chromeball.probe import Probe
-from chromeball.progress import track
+from chromeball.progress import log, track
 
 
 class Verification(NamedTuple):
     text: str
     """Names no photo and no folder, so it can go into a bug report."""
     passed: bool
-    """Every file has its published digest, and every run finished."""
+    """Every file has its published digest, and every photo was read and run."""
 
 
 def verify(photos: Sequence[PhotoSource] = (), **settings: Any) -> Verification:
@@ -39,7 +39,8 @@ def verify(photos: Sequence[PhotoSource] = (), **settings: Any) -> Verification:
     method = settings.pop("method", "auto")
     require(method not in ("instant", "shading"), "verify is for the methods that paint a ball")
     estimator = Estimator("turbo" if method == "auto" else method, **settings | {"fast": True})
-    read = [estimator.read(photo) for photo in photos or [example_photo()]]
+    read = list(_readable(estimator, photos or [example_photo()]))
+    require(read, "none of the photos could be read; give others, or none to use the example")
     libraries = ", ".join(f"{name} {version(name)}" for name in ("chromeball", "torch", "diffusers", "transformers"))
     lines = [libraries, f"Python {platform.python_version()} on {platform.system()}, {describe(estimator.device)}"]
     changed = [name for name in estimator.settings.changed() if name != "fast"]
@@ -47,11 +48,21 @@ def verify(photos: Sequence[PhotoSource] = (), **settings: Any) -> Verification:
         f"{estimator.settings.method}: { {k: v for k, v in estimator.settings.recorded().items() if k in changed} }"
     )
     digests, passed = _digests(estimator.settings)
+    if len(read) < len(photos):
+        digests, passed = [*digests, f"{'REFUSED':10}{len(photos) - len(read)} of the {len(photos)} photos"], False
     try:
         measurements = _measure(estimator, read)
     except ChromeballError as error:
         measurements, passed = [f"FAILED: {error}"], False
     return Verification("\n".join([*lines, "", *digests, "", *measurements]), passed)
+
+
+def _readable(estimator: Estimator, photos: Sequence[PhotoSource]) -> Iterator[Photo]:
+    for photo in photos:
+        try:
+            yield estimator.read(photo)
+        except ChromeballError as error:
+            log.error("error: %s", error)
 
 
 def _digests(settings: Settings) -> tuple[list[str], bool]:
