@@ -13,7 +13,6 @@ import argparse
 import json
 import logging
 import multiprocessing
-import resource
 import shutil
 import statistics
 import tempfile
@@ -25,7 +24,7 @@ from types import SimpleNamespace
 
 import torch
 
-import chromeball
+from chromeball import estimate_folder
 from chromeball.batch.spread import batched
 from chromeball.batch.stamps import untouched
 from chromeball.batch.table import Table
@@ -65,7 +64,7 @@ def seconds(work: Callable[[], object], arguments: argparse.Namespace) -> float:
 
 
 def job(photos: Path, output: Path, expected: int, table_only: bool = True) -> None:
-    tally = chromeball.estimate_folder(photos, output, "instant", table_only=table_only)
+    tally = estimate_folder(photos, output, "instant", table_only=table_only)
     assert (tally.estimated, tally.failed) == (expected, 0), tally
 
 
@@ -95,7 +94,8 @@ def rate(arguments: argparse.Namespace, work: Path) -> dict:
 
 
 def peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    """On Linux. `getrusage` would count the parent's peak too."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def measure(arguments: argparse.Namespace, photos: Path, count: int, expected: int) -> dict:
@@ -105,10 +105,11 @@ def measure(arguments: argparse.Namespace, photos: Path, count: int, expected: i
         Dinov2Model.forward = lambda self, pixels, **unused: SimpleNamespace(
             hidden_states=[self.embeddings(pixels)] * (max(LAYERS) + 1)
         )
-    job(photos / "0/0.jpg", photos.with_name(f"warm{count}"), 1)
+    if expected:  # a finished job loads no model
+        job(photos / "0/0.jpg", photos.with_name(f"warm{count}"), 1)
     before = peak_mb()
     spent = seconds(lambda: job(photos, photos.with_suffix(".out"), expected), arguments)
-    return {"ms_a_photo": 1e3 * spent / count, "peak_mb": peak_mb(), "peak_mb_after_one_photo": before}
+    return {"ms_a_photo": 1e3 * spent / count, "peak_mb": peak_mb(), "peak_mb_before": before}
 
 
 def apart(*arguments: object) -> dict:

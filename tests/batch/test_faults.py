@@ -13,6 +13,7 @@ import pytest
 from chromeball import ChromeballError, Estimator, Probe
 from chromeball.batch.table import Table
 from chromeball.estimators.painted.rounds import SavedRounds
+from chromeball.estimators.shading import Shading
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and resource limits")
 
@@ -169,6 +170,18 @@ def test_loops_of_links_pipes_and_impossible_names(estimate, shoot, rows, write_
     assert estimate() == (4, 0, 4)
     assert [row["status"] for row in rows().values()].count("ok") == 4
     assert estimate(shoot / "self.jpg/a.jpg") == (0, 0, 1)
+
+
+def test_a_method_that_blames_a_photo_goes_on_and_one_that_blames_its_models_stops(estimate, rows, monkeypatch):
+    def sight(engine, photo, position):
+        raise ChromeballError(f"{blamed or photo.passes.subject.name}: is black")
+
+    monkeypatch.setattr(Shading, "sight", sight)
+    blamed = None
+    assert (estimate(method="shading"), len(rows())) == ((0, 0, 4), 4)
+    blamed = "a checkpoint"
+    with pytest.raises(ChromeballError, match="a checkpoint"):
+        estimate(method="shading")
 
 
 def test_any_failure_to_decode_is_that_photos_alone(estimate, rows, monkeypatch):

@@ -71,13 +71,13 @@ def _local_cluster(workers: int) -> SpecCluster:
             for index, environment in enumerate(worker_environments(workers))
         },
         {"cls": Scheduler, "options": {**_LOOPBACK, "port": 0}},
-        silence_logs=logging.CRITICAL,  # type: ignore[arg-type]
+        silence_logs=logging.CRITICAL,
     )
 
 
 def _map(client: Client, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
     """Dask blames every task that a dying worker holds, so those it gives up on are tried again, each alone."""
-    work, suspects, deaths = partial(_work, secrets.token_hex(8), start), [], 0
+    work, suspects, deaths = partial(_work, secrets.token_hex(8), start), list[Any](), 0
     try:
         for group, outcomes in _completed(client, work, batched(items, chunk)):
             deaths = deaths + 1 if outcomes is None else 0
@@ -90,7 +90,7 @@ def _map(client: Client, start: Callable[[], Worker], items: Iterable[Any], chun
     except (CancelledError, OSError) as error:
         if client.status == "running" and isinstance(error, OSError):
             raise
-        raise ChromeballError("the Dask scheduler was lost; run again to resume") from error
+        raise ChromeballError("the Dask scheduler was lost") from error
 
 
 def _completed(client: Client, work: Callable[..., Any], groups: Iterator[list[Any]]) -> Outcomes:

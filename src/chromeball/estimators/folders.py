@@ -107,6 +107,10 @@ class _Run:
     def complete(self, listing: Listing, spreading: Spreading, crew: Crew) -> None:
         make = self._choose(spreading, crew)
         request, settings = self.request, self.request.settings
+        require(
+            settings.paints or request.positions == [CENTRE],
+            f"{settings.method} paints no ball, so it has no use for --position; choose a method that does",
+        )
         if request.balls and not settings.paints:
             log.warning("%s paints no ball, so it ignores --keep-balls", settings.method)
         if request.batch_size and settings.method != "instant":
