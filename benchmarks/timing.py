@@ -8,6 +8,7 @@ Words choose rows, as in `insert large` or `physical`. The inputs are drawn afre
 import argparse
 import math
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,7 +29,7 @@ SIZES = {"small": ((640, 480), 256), "large": ((8000, 6000), 8192)}
 """A photo's size, and a map's width."""
 QUICK = {"size": "64x64", "steps": 2}
 """IC-Light's stand-in is tiny, so its rows show the work around the model."""
-LONG = 5
+LONG = 4
 """To keep the whole table to minutes, a call that takes more seconds is repeated only if words chose its row."""
 MODULES = (
     *("estimators.estimator", "estimators.unwrap", "exports.export", "insertion.insert", "insertion.layers"),
@@ -91,10 +92,10 @@ def rows(folder: Path, size: str) -> list[Row]:
         ),
         Row("normals", pictured, [photo, *quick, "-o", "."], lambda: relighter().normals(photo, output=".", **QUICK)),
         Row(
-            "evaluate",
+            "evaluate --views 1",
             mapped,
             [probe.parent, *instant],
-            lambda: chromeball.evaluate(probe.parent, method="instant", device="cpu", output="evaluation"),
+            lambda: chromeball.evaluate(probe.parent, views=1, method="instant", device="cpu", output="evaluation"),
         ),
     ]
     return table + [Row("example", "", [], example)] * (size == "small")
@@ -166,22 +167,21 @@ def time_studio(folder: Path, size: str, names: list[str], clock: Clock) -> dict
     """In Chromium, from the action to its result on the page. Insert and export use the photo's own probe."""
     from unittest.mock import patch
 
-    from playwright.sync_api import expect
+    from playwright.sync_api import sync_playwright
 
-    from tests.programs import chromium_page
-
-    expect.set_options(timeout=600_000)
     with (
         patch("chromeball.Relighter", lambda *given, real=chromeball.Relighter: quickened(real(*given))),
-        chromium_page() as (page, _),
+        sync_playwright() as playwright,
         chromeball.open_studio(method="instant", device="cpu", models=folder / "models") as address,
     ):
+        local = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=local).new_page()
 
         def until_new(selector: str, attribute: str, action: Callable[[], Any]) -> None:
             found = f"document.querySelector({selector!r})?.{attribute}"
             before = page.evaluate(f"{found} ?? null")
             action()
-            page.wait_for_function(f"before => ({found} ?? before) !== before", arg=before, timeout=600_000)
+            page.wait_for_function(f"before => ({found} ?? before) !== before", arg=before, polling=20)
 
         def drop(name: str, path: Path) -> None:
             page.locator(f"#{name} input[type=file]").set_input_files(path)
@@ -194,15 +194,16 @@ def time_studio(folder: Path, size: str, names: list[str], clock: Clock) -> dict
             page.get_by_label(label).click()
             page.get_by_role("option", name=option, exact=True).click()
 
+        page.set_default_timeout(600_000)
         page.goto(address)
         times = {}
         if {"estimate", "export --to blender", "insert"} & {*names}:
             for _ in range(2):
                 page.reload()
-                expect(page.locator("#photo input[type=file]")).to_be_attached()
+                page.locator("#photo input[type=file]").wait_for(state="attached")
                 seconds = clock(lambda: until_new("#balls img", "src", lambda: drop("photo", folder / f"{size}.jpg")))
                 times.setdefault("estimate", []).append(seconds)
-                page.wait_for_timeout(1500)  # the draft that follows
+                page.wait_for_timeout(1000)  # the draft that follows
         for name, button in {"export --to blender": "Export", "insert": "Render full size"}.items():
             if name in names:
                 times[name] = clock.twice(press(button, "result"))
