@@ -1,6 +1,7 @@
 """A panorama given as a photo, and a photo given as a probe."""
 
 import numpy as np
+import OpenEXR
 import pytest
 import torch
 from PIL import Image, ImageOps
@@ -39,7 +40,8 @@ def wide(panorama):
 def test_a_panorama_given_as_a_photo_is_named(panorama, wide, tmp_path, run, case):
     path, linear = tmp_path / case, panorama if "seam" in case else wide
     if path.suffix == ".exr":
-        write_hdr(path, linear.numpy(), ".exr", {"textureformat": "LatLong Environment"} if "marked" in case else {})
+        header = {"envmap": OpenEXR.ENVMAP_LATLONG} if "marked" in case else {}
+        OpenEXR.File(header, {"RGB": linear.contiguous().numpy()}).write(str(path))
     else:
         shown(linear).save(path, xmp=MARK if "marked" in case else b"")
     for command in ("estimate", "insert"):
