@@ -20,7 +20,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import torch
 
@@ -28,7 +27,7 @@ from chromeball import estimate_folder
 from chromeball.batch.spread import batched
 from chromeball.batch.stamps import untouched
 from chromeball.batch.table import Table
-from chromeball.estimators.instant.backbone import LAYERS, Backbone, input_size
+from chromeball.estimators.instant.backbone import input_size
 from chromeball.files.hdr import read_hdr
 from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
@@ -36,6 +35,9 @@ from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import turn
 from chromeball.models.devices import choose_device, describe
+from chromeball.models.dinov2 import Dinov2
+from chromeball.models.fetch import fetch
+from chromeball.models.table import DINOV2
 from chromeball.progress import log
 
 SCENES = 32
@@ -68,10 +70,17 @@ def job(photos: Path, output: Path, expected: int, table_only: bool = True) -> N
     assert (tally.estimated, tally.failed) == (expected, 0), tally
 
 
+def bare_backbone() -> torch.nn.Module:
+    """The peer: transformers' own."""
+    from transformers import Dinov2Model
+
+    return Dinov2Model.from_pretrained(fetch([DINOV2], None)[0])
+
+
 @torch.no_grad()
 def rate(arguments: argparse.Namespace, work: Path) -> dict:
     count, device = arguments.photos or 256, choose_device(None)
-    photos, model = write_photos(arguments.panoramas, work / "photos", count), Backbone(None, device).model
+    photos, model = write_photos(arguments.panoramas, work / "photos", count), bare_backbone().to(device)
     job(photos / "0/0.jpg", work / "warm", 1)
 
     def bare(size: int) -> float:
@@ -100,11 +109,7 @@ def peak_mb() -> float:
 
 def measure(arguments: argparse.Namespace, photos: Path, count: int, expected: int) -> dict:
     if arguments.stand_in:
-        from transformers import Dinov2Model
-
-        Dinov2Model.forward = lambda self, pixels, **unused: SimpleNamespace(
-            hidden_states=[self.embeddings(pixels)] * (max(LAYERS) + 1)
-        )
+        Dinov2._block = lambda self, tokens, layer: tokens
     if expected:  # a finished job loads no model
         job(photos / "0/0.jpg", photos.with_name(f"warm{count}"), 1)
     before = peak_mb()

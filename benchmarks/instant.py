@@ -16,6 +16,7 @@ import torch
 from PIL import Image
 
 import chromeball
+from benchmarks.batch import bare_backbone
 from benchmarks.scenes import FOLDS, split
 from chromeball.estimators.instant.backbone import Backbone, input_size
 from chromeball.estimators.instant.guessing import save_head
@@ -34,7 +35,7 @@ CPU = torch.device("cpu")
 
 def speed(folder: Path) -> None:
     estimator, example = chromeball.Estimator("instant", device="cpu"), example_photo()
-    model, pixels = estimator.engine.loaded[1].model, torch.randn(1, 3, *input_size(4 / 3)[::-1])
+    model, pixels = bare_backbone(), torch.randn(1, 3, *input_size(4 / 3)[::-1])
     for size in ((640, 480), (4000, 3000), (8000, 6000)):
         example.resize(size).save(path := folder / "photo.jpg", quality=90)
         works: dict[str, Callable[[], object]] = {

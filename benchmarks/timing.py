@@ -239,7 +239,6 @@ def print_table(folder: Path, words: list[str], clock: Clock) -> None:
         make_inputs(folder, missing)
     for name in (
         *(f"chromeball.{name}" for name in MODULES),
-        "transformers.models.dinov2.modeling_dinov2",
         "diffusers",
     ):
         import_module(name)

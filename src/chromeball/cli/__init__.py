@@ -1,5 +1,7 @@
 """The command line. Commands import the heavy libraries only when they run, so help comes at once."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -57,11 +59,15 @@ for order, (name, (summary, members)) in enumerate(_GROUPS.items(), len(_COMMAND
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours. Searching torch's imports for garbage would take a fifth of it
+        arguments = sys.argv[1:]
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        status = app(lists_last(sys.argv[1:] if arguments is None else arguments))
+        status = app(lists_last(arguments))
     except ChromeballError as error:
         log.error("error: %s", error)
         status = 1

@@ -13,8 +13,8 @@ from torch import Tensor
 from chromeball.files.pictures import to_tensor
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import srgb_to_linear
+from chromeball.models.dinov2 import Dinov2
 from chromeball.models.fetch import fetch
-from chromeball.models.loading import load_model
 from chromeball.models.table import DINOV2
 
 PATCH = 14
@@ -45,10 +45,7 @@ def input_size(aspect: float) -> tuple[int, int]:
 
 class Backbone:
     def __init__(self, models: Path | None, device: torch.device) -> None:
-        from transformers import Dinov2Model
-
-        self.model = load_model(Dinov2Model, fetch([DINOV2], models)[0]).to(device, torch.float32)
-        self.device = device
+        self.model, self.device = Dinov2(fetch([DINOV2], models)[0], device), device
 
     @torch.no_grad()
     def __call__(self, photos: Sequence[Image.Image], *aspects: float) -> Patches:
@@ -61,8 +58,8 @@ class Backbone:
             ..., None, None
         ]
         normalised = levels.float().div_(255).sub_(mean).div_(deviation)
-        states = self.model(normalised, output_hidden_states=True).hidden_states
-        features = torch.cat([F.layer_norm(states[layer], (384,))[:, 1:] for layer in LAYERS], -1)
+        states = (tokens for layer, tokens in enumerate(self.model(normalised)) if layer in LAYERS)
+        features = torch.cat([F.layer_norm(tokens, (384,))[:, 1:] for tokens in states], -1)
 
         linear = srgb_to_linear(torch.arange(256, device=self.device) / 255).index_select(0, levels.flatten().int())
         quarters = F.avg_pool2d(linear.view(levels.shape), PATCH // 2)
