@@ -63,7 +63,10 @@ class Cases(NamedTuple):
 
 
 def replicate(work: Path, panoramas: Path) -> dict[str, Any]:
-    """`rows` has each row's label, mean and 95% interval over scenes. `picture` names a sheet of the results."""
+    """`rows` has each row's label, mean and 95% interval over scenes. `picture` names a sheet of the results.
+
+    Its rows are the input, the map and the truth; then I(L1 + L2) and I(L1) + I(L2), without the loss and with it.
+    """
     torch.set_flush_denormal(True)
     own = work / "relighter"
     stage(work, "relight-shapes", partial(write_subjects, own / "shapes", panoramas / "train", SUBJECTS, LIGHTINGS))

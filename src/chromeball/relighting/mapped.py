@@ -29,8 +29,9 @@ class MapEncoder(nn.Module):
     def __init__(self, hidden: int, width: int) -> None:
         super().__init__()
         self.layers: Any = perceptron([3 * SIDE**2, hidden, hidden, hidden, TOKENS * width])
-        for layer in self.layers[::2]:  # the default would shrink what tells maps apart at every layer
-            nn.init.kaiming_normal_(layer.weight)
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):  # the default would shrink what tells maps apart at every layer
+                nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.layers(maps.log1p().flatten(1).to(self.layers[0].weight.dtype)).unflatten(1, (TOKENS, -1))
