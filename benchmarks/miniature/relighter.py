@@ -29,7 +29,7 @@ from chromeball.relighting.maps import conditioning_map, split
 from chromeball.relighting.trained import FILE, Trained
 from chromeball.training.dataset import Dataset
 
-SUBJECTS, LIGHTINGS, VAE_STEPS, STEPS, VIEWS = 600, 4, 700, 2700, 4
+SUBJECTS, LIGHTINGS, VAE_STEPS, STEPS, VIEWS = 600, 4, 700, 5400, 4
 DEVIATION = 0.35
 """Of the latents. At Stable Diffusion's 1, the noisy latents give more away, and a short run heeds its inputs less."""
 OPTIONS = ("--learning-rate", 1e-3, "--batch-size", 16, "--encoder-width", 64, "--no-gradient-checkpointing")

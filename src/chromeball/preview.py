@@ -26,10 +26,11 @@ _GAP, _CAPTION = 6, 16
 
 def preview(probe: Probe, photo: PhotoSource | Photo | None = None) -> Image.Image:
     """The photo and the map, above mirror, matte and diffuse balls as the camera would see them."""
-    top = [("map", map_picture(probe))]
+    top = []
     if photo is not None:
-        top.insert(0, ("photo", (photo if isinstance(photo, Photo) else read_photo(photo, 3 * _HEIGHT)).image))
-    return montage([top, _balls(probe)], _HEIGHT)
+        photo = photo if isinstance(photo, Photo) else read_photo(photo, 3 * _HEIGHT)
+        top, probe = [("photo", photo.image)], probe.as_shown(photo)
+    return montage([[*top, ("map", map_picture(probe))], _balls(probe)], _HEIGHT)
 
 
 def save_preview(

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import replacing, write_text
 from chromeball.files.hdr import HDR_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
 from chromeball.files.panoramas import check_seam
+from chromeball.files.photos import Photo
 from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
 from chromeball.progress import log
@@ -68,6 +69,11 @@ class Probe:
     def tensor(self) -> torch.Tensor:
         """`radiance`, sharing its memory."""
         return torch.from_numpy(self.radiance)
+
+    def as_shown(self, photo: Photo) -> "Probe":
+        """Exposed like its photo's 8-bit picture. The probe of a linear or gain-map photo has that file's units."""
+        own = photo.scale != 1 and photo.sha256 == self.record.sha256
+        return replace(self, radiance=self.radiance / photo.scale) if own else self
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Probe":

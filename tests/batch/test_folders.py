@@ -100,6 +100,24 @@ def test_a_rerun_opens_nothing_and_redoes_what_changed(estimate, shoot, rows, gu
 
 
 @BOTH
+def test_another_folders_photo_of_the_same_name_replaces_nothing(
+    estimate, shoot, rows, write_photo, table_only, caplog
+):
+    estimate(table_only=table_only)
+    before, other = rows(), shoot.with_name("next day")
+    write_photo(other / "a.jpg", 7)
+    (other / "b.jpg").write_bytes(b"damaged")
+    assert estimate(other, table_only=table_only) == (0, 0, 2)
+    assert (rows(), caplog.text.count("another folder's")) == (before, 2)
+
+    moved = shoot.rename(shoot.with_name("moved"))
+    (moved / "b.jpg").touch()
+    assert estimate(moved, table_only=table_only) == (0, 4, 0)
+    assert estimate(other / "a.jpg", table_only=True, force=True) == (1, 0, 0)
+    assert rows()["a.jpg"]["sha256"] != before["a.jpg"]["sha256"]
+
+
+@BOTH
 def test_a_change_of_settings_or_of_weights_is_redone(estimate, shoot, rows, tmp_path, table_only):
     head, photos = load_head(SHIPPED_HEAD), shoot / "deep/er"
     save_head(head, tmp_path / "head.safetensors")

@@ -19,6 +19,7 @@ from chromeball.files.plates import read_plate
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear
 from chromeball.light.frame import directions, energy, lookup, spot
+from chromeball.preview import preview
 from chromeball.probe import Record
 from tests.files.samples import ISO, STORED, app2, display_p3, dng, iso, jpeg, two_jpegs, ultra_hdr, xmp
 
@@ -261,6 +262,18 @@ def test_a_blender_scene_is_lit_to_match_its_backdrop(tmp_path):
     )
     _, ambient, _ = chromeball.export(probe, "blender", tmp_path, photo=path)
     np.testing.assert_allclose(chromeball.Probe.load(ambient).radiance, 0.5, rtol=0.02)
+
+
+def test_a_linear_photos_units_change_neither_its_blender_scene_nor_its_preview(tmp_path):
+    made = []
+    for name, gain in (("dark", 1 / 16), ("bright", 16)):
+        write_hdr(path := tmp_path / f"{name}.exr", lit(8, GREY) * gain, ".exr")
+        record = Record(path.name, read_photo(path, 16).sha256, "instant")
+        probe = chromeball.Probe(np.full((16, 32, 3), GREY * gain), record=record)
+        _, ambient, _ = chromeball.export(probe, "blender", tmp_path, photo=path)
+        np.testing.assert_allclose(chromeball.Probe.load(ambient).radiance, 0.18, rtol=0.02)
+        made.append(np.asarray(preview(probe, path)))
+    np.testing.assert_array_equal(*made)
 
 
 @pytest.mark.parametrize("name", ["a.dng", "a.jpg"])

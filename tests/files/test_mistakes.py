@@ -50,6 +50,14 @@ def test_a_panorama_given_as_a_photo_is_named(panorama, wide, tmp_path, run, cas
         assert ("edges meet" if "seam" in case else "metadata") in messages
 
 
+@pytest.mark.parametrize("kind", ["turbo", "relight"])
+def test_a_dataset_of_photos_skips_a_panorama(panorama, tmp_path, run, tiny_hub, kind):
+    (tmp_path / "in").mkdir()
+    shown(panorama).save(tmp_path / "in/round.jpg")
+    status, _, messages = run("dataset", kind, tmp_path / "in", "-o", tmp_path / "out", "--models", tiny_hub)
+    assert (status, "round.jpg: looks like a 360-degree panorama" in messages) == (1, True)
+
+
 def test_a_field_of_view_says_that_it_is_a_photo(panorama):
     with pytest.raises(chromeball.ChromeballError, match="--fov"):
         chromeball.estimate(shown(panorama), "instant")

@@ -26,6 +26,7 @@ from chromeball.light.frame import directions, resize, turn
 from chromeball.models import table
 from chromeball.models.loading import load_model
 from chromeball.models.lora import LoraSwitch, read_lora
+from chromeball.probe import Record
 from chromeball.training.balls.recipe import BallRecipe, add_lora, lora_tensors, loss_mask
 from chromeball.training.balls.settings import ExposureTraining, TurboTraining
 from chromeball.training.balls.staging import centred
@@ -232,6 +233,24 @@ def test_the_lora_has_the_same_effect_in_training_in_estimate_and_in_stock_diffu
         for choice in ({"exposure_lora": lora.parent}, {"exposure_lora_scale": 0})
     )
     assert not np.allclose(with_it.radiance, without.radiance, atol=1e-3)
+
+
+def test_mistakes_about_a_run_are_named_and_cost_it_nothing(lora, crops, training, quick, photo, tmp_path):
+    for given, message in {
+        lora.with_name("checkpoint.pt"): "only for resuming",
+        tmp_path: "once it has finished",
+    }.items():
+        with pytest.raises(chromeball.ChromeballError, match=message) as refusal:
+            chromeball.estimate(photo, "single", exposure_lora=given, **quick)
+        assert "delete" not in str(refusal.value)
+    with pytest.raises(chromeball.ChromeballError, match="holds a dataset"):
+        chromeball.train_exposure(crops, crops, steps=1, **training)
+
+
+def test_an_estimate_is_no_true_panorama(tmp_path):
+    chromeball.Probe(panorama(0).numpy(), record=Record("a.jpg", "0", "instant")).save(tmp_path / "in/a.exr")
+    with pytest.raises(chromeball.ChromeballError, match="none of the 1 sources"):
+        chromeball.exposure_dataset(tmp_path / "in", tmp_path / "out", canvas=64, ball_size=32)
 
 
 def test_a_resumed_lora_is_the_same_bit_for_bit(run, lora, crops, training, tmp_path):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from chromeball.batch.stamps import digest
 from chromeball.errors import cause, require
 from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.photos import PHOTO_SUFFIXES
@@ -27,6 +28,11 @@ class Place(NamedTuple):
     """The top of the outputs' tree, if it has a table."""
     walked: bool = False
     """Its photos were found, and not asked for by name."""
+
+    @property
+    def stamp(self) -> str:
+        """Tells this folder from others, without showing its path to whoever gets the table."""
+        return digest(str(_real(self.folder)))[:16]
 
 
 class Job(NamedTuple):

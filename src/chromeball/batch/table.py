@@ -18,7 +18,7 @@ FORMAT = 1
 COLUMNS = (
     *("format", "path", "status", "error", "probe", "method", "seed", "confidence"),
     *("key_direction", "key_irradiance", "key_diameter_degrees", "sh_total"),
-    *("fov_degrees", "pitch_degrees", "roll_degrees", "sha256", "job", "photo_stamp", "outputs_stamp"),
+    *("fov_degrees", "pitch_degrees", "roll_degrees", "sha256", "job", "folder_stamp", "photo_stamp", "outputs_stamp"),
 )
 
 

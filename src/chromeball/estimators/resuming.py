@@ -10,10 +10,11 @@ from typing import NamedTuple
 from chromeball.batch.jobs import Job, Listing
 from chromeball.batch.spreading import Spreading
 from chromeball.batch.stamps import untouched
-from chromeball.batch.table import Table
+from chromeball.batch.table import Row, Table
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.request import Request
 from chromeball.estimators.saving import Task
+from chromeball.files.sources import sha256
 from chromeball.models.devices import GB
 from chromeball.progress import log
 
@@ -64,16 +65,21 @@ def remaining(
         return False
 
     tasks = [Task(job, untouched([job.photo])) for job in listing.jobs(wanted)]
-    if request.table_only:  # with no probe to fall back on, a photo that was only touched keeps its row
-        touched: dict[Path | None, dict[str, int]] = {}
-        for index, (job, *_) in enumerate(tasks):
-            if (entry := entries(job.place.root).get(job.key)) and entry.job == fingerprint:
-                touched.setdefault(job.place.root, {})[job.key] = index
-        for root, indices in touched.items():
-            for row in Table(root) if root else ():
-                if row["path"] in indices and (row["status"], row["job"]) == ("ok", fingerprint):
-                    tasks[indices[row["path"]]] = tasks[indices[row["path"]]]._replace(row=row)
-    return tasks
+    earlier: dict[Path | None, dict[str, int]] = {}
+    for index, (job, *_) in enumerate(tasks):
+        if entries(job.place.root).get(job.key):
+            earlier.setdefault(job.place.root, {})[job.key] = index
+    rivals: dict[int, bool] = {}
+    for root, indices in earlier.items():
+        for row in Table(root) if root else ():
+            if row["status"] == "ok" and (index := indices.get(row["path"], -1)) >= 0:
+                rivals[index] = not request.force and _is_another(tasks[index].job, row)
+                if request.table_only and row["job"] == fingerprint:  # a photo that was only touched keeps its row
+                    tasks[index] = tasks[index]._replace(row=row)
+    for job in (tasks[index].job for index, rival in rivals.items() if rival):
+        whose = f"{job.place.root} has the result of another folder's {job.key}"
+        settle(job, ChromeballError(f"{job.photo}: {whose}; use another -o, or --force to replace it"))
+    return [task for index, task in enumerate(tasks) if not rivals.get(index)]
 
 
 def check_room(tasks: Sequence[Task], request: Request, shards: int) -> None:
@@ -101,6 +107,14 @@ def _entries(table: Table, spreading: Spreading) -> Iterator[tuple[str, _Entry |
             shared = map(sys.intern, (row["method"], row["job"]))
             own = (row[name] for name in _Entry._fields[2:])
             yield row["path"], _Entry(*shared, *own) if row["status"] == "ok" else None
+
+
+def _is_another(job: Job, row: Row) -> bool:
+    """Cameras reuse names. A photo that was edited has the same folder, and one that was moved the same content."""
+    try:
+        return row["folder_stamp"] != job.place.stamp and row["sha256"] != sha256(job.photo)
+    except OSError:
+        return True
 
 
 def _exists(path: Path) -> bool:

@@ -167,8 +167,9 @@ class Saver:
     def _row(self, task: Task, probe: Probe | None) -> Row:
         """Of the first position."""
         job, paths = task.job, self.request.probes(task.job)
+        stamps = {"folder_stamp": job.place.stamp, "photo_stamp": task.stamp}
         if task.row and not probe:
-            return task.row | {"photo_stamp": task.stamp}
+            return task.row | stamps
         probe = probe or Probe.load(paths[0])
         (key, sh_total), record, camera = summarise(probe), probe.record, probe.camera
         return {
@@ -187,7 +188,7 @@ class Saver:
             "roll_degrees": camera.roll_degrees,
             "sha256": record.sha256,
             "job": self.fingerprint,
-            "photo_stamp": task.stamp,
+            **stamps,
             "outputs_stamp": untouched(self.request.outputs(job)) if paths else None,
         }
 

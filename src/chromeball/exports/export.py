@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -82,8 +82,8 @@ def export(
         photo = _photo_beside(Path(named), probe)
     plate = None if photo is None else read_plate(photo)
     camera = camera_for(plate.photo, probe) if plate else probe.camera
-    if plate and to == "blender" and plate.unit != 1 and plate.photo.sha256 == probe.record.sha256:
-        probe = replace(probe, radiance=probe.radiance / plate.unit)  # the backdrop is a gain map's base picture
+    if plate and to == "blender":
+        probe = probe.as_shown(plate.photo)
     width = width if width is not None else 4 * ((len(probe.radiance) + 1) // 2)
     require(
         width % 4 == 0, f"an exported map's width must be a multiple of 4, not {width}"

@@ -25,7 +25,10 @@ _LARGEST_HALF = 65504.0
 def read_hdr(path: Path) -> Tensor:
     """Linear Rec. 709 light, `(height, width, 3)`, finite and non-negative. Repairs are counted in a warning."""
     check_file(path)
-    mistake = f"{path}: looks like a photo, not HDR light from all round; `chromeball estimate` makes a probe from one"
+    mistake = (
+        f"{path}: looks like a photo, not HDR light from all round; `chromeball estimate` makes a probe from one. "
+        "A panorama must be an .exr or .hdr"
+    )
     require(path.suffix.lower() not in {*PICTURE_SUFFIXES, *RAW_SUFFIXES} - {*TIFF_SUFFIXES}, mistake)
     with opened_hdr(path) as file:
         spec = file.spec()

@@ -94,12 +94,12 @@ def fitted_size(width: float, height: float, longest: int) -> tuple[int, int]:
     return tuple(max(1, int(side * longest / max(width, height))) for side in (width, height))  # type: ignore[return-value]
 
 
-def check_not_panorama(photo: Photo, name: object = None) -> None:
+def check_not_panorama(photo: Photo, name: object = None, or_else: str = "give its --fov") -> None:
     """For whoever takes it as the view of an ordinary lens, unless the user gave that lens's field of view."""
     require(
         not photo.panorama,
         f"{name or photo.name or 'the photo'}: looks like a 360-degree panorama, not a photo ({photo.panorama}); "
-        "an HDR one is a probe already, for `chromeball export` or --probe. If it is a photo, give its --fov",
+        f"an HDR one is a probe already, for `chromeball export` or --probe. If it is a photo, {or_else}",
     )
 
 

@@ -65,8 +65,9 @@ def _download(missing: list[tuple[Checkpoint, str]]) -> None:
         for checkpoint, name, _ in plan:
             hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision)
     except Exception as error:  # the hub's client lets its HTTP library's own exceptions through
+        own = "" if checkpoint.revision else f"{checkpoint.repo} is no folder here, and "
         raise ChromeballError(
-            f"cannot download {checkpoint.repo}/{name} ({cause(error)}); check the connection and run again, "
+            f"{own}cannot download {checkpoint.repo}/{name} ({cause(error)}); check the connection and run again, "
             f"or put the files in DIR/{checkpoint.repo} and pass --models DIR"
         ) from error
 

@@ -16,6 +16,9 @@ CLIP_VOCABULARY = 49_408
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Names a checkpoint in any failure to read it. The model libraries raise a dozen types for a damaged one."""
+    require(
+        path.name != "checkpoint.pt", f"{path}: is only for resuming a run; once that has finished, give its folder"
+    )
     try:
         yield
     except (ChromeballError, MemoryError, torch.OutOfMemoryError):
@@ -28,7 +31,7 @@ def _remedy(path: Path) -> str:
     """The hub's cache holds links, and would restore a deleted one from the same damaged file."""
     cached = any(part.startswith("models--") for part in path.parts)
     files = [str(file.resolve()) for file in (path, *sorted(path.rglob("*"))) if cached and file.is_file()]
-    return f"to fetch it anew, delete {' and '.join(files)}" if files else "replace it, or delete it to fetch it anew"
+    return f"to fetch it anew, delete {' and '.join(files)}" if files else "check that it is the right one, and whole"
 
 
 def load_model(kind: Any, folder: Path, **options: Any) -> Any:

@@ -30,6 +30,7 @@ Lora = dict[nn.Linear, Factors]
 
 def read_lora(path: Path, model: nn.Module, scale: float) -> Lora:
     """Every layer in the file, scaled. It is an error if the model lacks any of them."""
+    require(path.is_file(), f"{path}: no such file; a run of `chromeball train` writes it once it has finished")
     layers: dict[str, dict[str, Tensor]] = {}
     with reading(path), safe_open(path, "pt") as file:
         settings = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))

@@ -145,7 +145,10 @@ class Relighter:
         return self._loaded
 
     def _read(self, source: PhotoSource, matte: PhotoSource | None) -> Subject:
-        return read_subject(source, None if _is_auto(matte) else matte)
+        subject = read_subject(source, None if _is_auto(matte) else matte)
+        if subject.plate.photo.panorama:
+            log.warning("%s: looks like a 360-degree panorama, not a subject; light goes in --probe", subject.name)
+        return subject
 
     def _matted(self, subject: Subject, matte: PhotoSource | None) -> Subject:
         if _is_auto(matte) or (subject.alpha is None and subject.found is None):

@@ -34,6 +34,7 @@ def read_index(folder: Path, shard: int, identity: str) -> dict | None:
 class Dataset:
     def __init__(self, folder: Path, kind: str) -> None:
         making = f"`chromeball dataset {kind}`"
+        require(folder.exists(), f"{folder}: no such folder; {making} makes one")
         require((folder / MANIFEST).is_file(), f"{folder}: not a dataset, for it has no {MANIFEST}; {making} makes one")
         manifest = read_record(folder / MANIFEST, *MANIFEST_KEYS)
         require(manifest["kind"] == kind, f"{folder}: is a dataset for {manifest['kind']}; use one from {making}")

@@ -13,6 +13,7 @@ from PIL import Image
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import check_writable, replacing, write_text
 from chromeball.files.pictures import write_png
+from chromeball.training.dataset import MANIFEST
 from chromeball.training.records import FORMAT, differences, read_record, remove_partials, write_record
 
 
@@ -26,7 +27,10 @@ class Run:
         folder = self.folder
         check_writable(self.record)
         old = read_record(self.record, "settings", "data") if self.record.exists() else None
+        require(not (folder / MANIFEST).exists(), f"{folder}: holds a dataset; give -o a folder of its own")
         if old and self.checkpoint.exists():
+            kind = old["settings"].get("kind")
+            require(kind == self.settings.get("kind"), f"{folder}: holds a run of `train {kind}`; use another -o")
             changed = differences(old["settings"], self.settings)
             require(
                 not changed, f"{folder}: holds a run with other settings ({changed}); repeat them, or use another -o"

@@ -18,6 +18,7 @@ from chromeball.training.records import differences, read_record, remove_partial
 from chromeball.training.samples import END, Sample, pack
 
 __all__ = ["Maker", "Sample", "Source", "build_dataset", "check_folder"]
+_OTHER_SOURCES = "sources (none may be added, renamed or removed, not even a skipped one)"
 
 
 class Source(NamedTuple):
@@ -163,7 +164,7 @@ def _claim(folder: Path, manifest: dict[str, Any]) -> str:
         indices = sorted(folder.glob("shard-*.json"))
         require(
             not any(read_record(path, *INDEX_KEYS)["samples"] for path in indices),
-            f"{folder}: holds a dataset with other {f'settings ({changed})' if changed else 'sources'}; "
+            f"{folder}: holds a dataset with other {f'settings ({changed})' if changed else _OTHER_SOURCES}; "
             "repeat them to resume it, or use another -o",
         )
         for path in indices:

@@ -9,6 +9,7 @@ from torch import Tensor
 from chromeball.batch.spread import Crew, Outcomes, Worker
 from chromeball.errors import ChromeballError, require
 from chromeball.files.pictures import to_image
+from chromeball.files.sealed import is_sealed
 from chromeball.light.colour import PAPER_GAMMA, luminance, to_bytes
 from chromeball.light.frame import resize
 from chromeball.probe import Probe
@@ -17,7 +18,9 @@ from chromeball.training.shards import Source
 
 
 def read_panorama(path: Path) -> Tensor:
-    panorama = Probe.load(path).tensor
+    probe = Probe.load(path)
+    require(not (probe.record.method or is_sealed(path)), f"{path}: is chromeball's own estimate or export")
+    panorama = probe.tensor
     require(panorama.any(), f"{path}: the panorama is black")
     return panorama
 

@@ -15,7 +15,7 @@ from chromeball.estimators.painted.painting import Painting
 from chromeball.estimators.painted.recipes import median_rounds
 from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import CENTRE, Settings
-from chromeball.files.photos import Photo, read_photo
+from chromeball.files.photos import Photo, check_not_panorama, read_photo
 from chromeball.light.exposure import merge_luminance
 from chromeball.models.devices import choose_device
 from chromeball.models.fetch import spellings
@@ -74,6 +74,7 @@ class _Medians:
 
     def read(self, source: Source) -> tuple[str, Photo]:
         photo = read_photo(source.path, self.painting.longest)
+        check_not_panorama(photo, source.path, "crop it a little")
         self.painting.check(photo, CENTRE)
         return source.name, photo
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from chromeball.batch.jobs import find_photos
+from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.settings import Settings
 from chromeball.files.pictures import write_png
@@ -23,7 +24,7 @@ from chromeball.training.pairs.lightings import Lightings
 from chromeball.training.pairs.photos import ModelError, Photos
 from chromeball.training.pairs.settings import Pairing
 from chromeball.training.pairs.sheet import contact_sheet
-from chromeball.training.records import digest, seed_from
+from chromeball.training.records import seed_from
 from chromeball.training.shards import Sample, Source, build_dataset, check_folder
 
 KIND = "relight"

@@ -15,6 +15,7 @@ from chromeball.errors import ChromeballError
 from chromeball.estimators.estimator import Estimator
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.estimators.shading import SIDE, Shaded, Shading
+from chromeball.files.photos import check_not_panorama
 from chromeball.files.pictures import to_image, to_tensor
 from chromeball.files.subjects import read_subject
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
@@ -76,6 +77,7 @@ class Photos:
 
     def survey(self, files: Files) -> Survey:
         subject = read_subject(files.picture, files.beside.get("mask"))
+        check_not_panorama(subject.plate.photo, files.picture, "crop it a little")
         subject, normals, albedo = read_passes(subject, files.beside.get("normals"), files.beside.get("albedo"))
         if subject.found is None and subject.matte.min() == 1:
             with _models():
