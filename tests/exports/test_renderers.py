@@ -62,6 +62,8 @@ def check(name, views, pole):
 
 def test_mitsuba(tmp_path):
     mi.set_variant("scalar_rgb")
+    drjit = pytest.importorskip("drjit")
+    drjit.set_thread_count(max(2, drjit.thread_count()))  # with one, Mitsuba waits for ever to read an EXR
     transform, main = mi.ScalarTransform4f, moved_export(tmp_path, "mitsuba", ".xml")
     scene = mi.load_file(str(main), width=RIG["size"][0], height=RIG["size"][1], spp=16)
     film = {"type": "hdrfilm", "width": RIG["view_size"], "height": RIG["view_size"]}

@@ -1,6 +1,5 @@
 """The command line. Commands import the heavy libraries only when they run, so help comes at once."""
 
-import atexit
 import gc
 import logging
 import sys
@@ -62,7 +61,6 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours. Searching torch's imports for garbage would take a fifth of it
         arguments = sys.argv[1:]
         gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
