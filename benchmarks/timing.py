@@ -6,7 +6,6 @@ Words choose rows, as in `insert large` or `physical`. The inputs are drawn afre
 """
 
 import argparse
-import math
 import random
 import shutil
 import subprocess
@@ -29,8 +28,6 @@ SIZES = {"small": ((640, 480), 256), "large": ((8000, 6000), 8192)}
 """A photo's size, and a map's width."""
 QUICK = {"size": "64x64", "steps": 2}
 """IC-Light's stand-in is tiny, so its rows show the work around the model."""
-LONG = 4
-"""To keep the whole table to minutes, a call that takes more seconds is repeated only if words chose its row."""
 MODULES = (
     *("estimators.estimator", "estimators.unwrap", "exports.export", "insertion.insert", "insertion.layers"),
     *("relighting.relighter", "relighting.iclight", "models.marigold", "evaluation.evaluate", "evaluation.example"),
@@ -148,7 +145,6 @@ def make_inputs(folder: Path, sizes: list[str]) -> None:
 
 class Clock(NamedTuple):
     cpu: bool
-    long: float
 
     def now(self) -> float:
         """CPU time counts this process and those that it has waited for."""
@@ -160,7 +156,7 @@ class Clock(NamedTuple):
         return self.now() - start
 
     def twice(self, action: Callable[[], Any]) -> list[float]:
-        return [cold] if (cold := self(action)) > self.long else [cold, self(action)]
+        return [self(action), self(action)]
 
 
 def time_studio(folder: Path, size: str, names: list[str], clock: Clock) -> dict[str, list[float]]:
@@ -266,4 +262,4 @@ if __name__ == "__main__":
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         (inputs := (given.inputs or Path(temporary)).absolute()).mkdir(parents=True, exist_ok=True)
-        print_table(inputs, given.words, Clock(given.cpu, math.inf if given.words else LONG))
+        print_table(inputs, given.words, Clock(given.cpu))

@@ -3,10 +3,13 @@
     python -m benchmarks.miniature PANORAMAS WORK
 
 PANORAMAS holds `train/`, `test/` and `manifest.csv`. Run it again to resume. It prints the tables, and writes
-`WORK/miniature.png`. To redo a stage, delete its record in `WORK/stages`, its outputs, and those of later stages.
+`WORK/miniature.png` and `WORK/relighter/relighter.png`.
+
+To redo a stage, delete its record in `WORK/stages`, its outputs, and those of later stages.
 """
 
 import argparse
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -14,10 +17,12 @@ import torch
 
 from benchmarks.miniature import claims, loras, pretraining, relighter, report
 from benchmarks.miniature.stages import stage
+from chromeball.progress import log
 
 
 def main(panoramas: Path, work: Path) -> None:
     torch.set_flush_denormal(True)
+    log.setLevel(logging.ERROR)
     work.mkdir(parents=True, exist_ok=True)
     budgets = {
         "vae": partial(pretraining.train_vae, work, panoramas / "train", steps=2200),
@@ -32,8 +37,8 @@ def main(panoramas: Path, work: Path) -> None:
         stage(work, name, run)
     results = claims.measure(work, panoramas / "test")
     relit = relighter.replicate(work, panoramas)
-    report.draw(work, panoramas / "test", results).save(work / "miniature.png")
-    print(report.tables(work, results, relit["rows"]))
+    report.draw(work, results).save(work / "miniature.png")
+    print(report.tables(work, results, relit))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ VIEWS, SEEDS = 4, 16
 """Each pair of scenes has a seed of its own, so that no verdict rests on one draw of noise."""
 EVS = (0, -1.25, -2.5, -3.75, -5)
 REFRESHES = (2, 3, 4, 6, 10)
-METHODS = ("single", "iterative", "turbo")
+METHODS = ("single", "iterative", "turbo", "turbo-sdedit", "late-swap", "single-g1", "late-swap-g1")
 METRICS = [
     *(f"{name}/{sphere}" for name in ("si_rmse", "angular", "norm_rmse") for sphere in ("diffuse", "matte", "mirror")),
     "key_light_degrees",
@@ -35,6 +35,10 @@ RUNS: dict[str, tuple[object, ...]] = {
     "single": ("--method", "single"),
     "iterative": ("--method", "iterative", *ITERATIONS),
     "turbo": ("--method", "turbo"),
+    "turbo-sdedit": ("--method", "turbo-sdedit"),
+    "late-swap": ("--method", "turbo", "--swap-timestep", 500),
+    "single-g1": ("--method", "single", "--guidance", 1),
+    "late-swap-g1": ("--method", "turbo", "--swap-timestep", 500, "--guidance", 1),
     "reseeded": ("--method", "turbo"),
     **{f"fast-{count}": ("--method", "turbo", "--fast", "--refreshes", count) for count in REFRESHES},
     "bracket": ("--method", "turbo", "--ev", *EVS),
@@ -50,7 +54,7 @@ def measure(work: Path, panoramas: Path) -> dict[str, Any]:
     _mislabel(work / "maps/turbo", work / "maps/wrong")
     reports = {
         name: stage(work, f"score-{name}", partial(_score, work, panoramas, name))
-        for name in (*METHODS, "wrong", "no-lora", "fast-6")
+        for name in (*METHODS, "fast-2", "wrong", "no-lora")
     }
     rows = {name: report["rows"] for name, report in reports.items()}
     moved = {name: _moved(work, name) for name in RUNS if name.startswith(("fast", "reseeded"))}
@@ -59,14 +63,17 @@ def measure(work: Path, panoramas: Path) -> dict[str, Any]:
         ("iterative", "single"),
         ("turbo", "single"),
         ("turbo", "iterative"),
-        ("fast-6", "turbo"),
+        ("late-swap-g1", "single-g1"),
+        ("late-swap-g1", "iterative"),
     ]
     return {
         "constant": reports["turbo"]["constant"],
         "scores": {name: summarise(each, METRICS, False) for name, each in rows.items()},
         "differences": {f"{ours} - {other}": _difference(rows[ours], rows[other]) for ours, other in pairs},
         "moved": {name: summarise(each, METRICS, False) for name, each in moved.items()},
-        "moved less a seed": {name: _difference(each, moved["reseeded"]) for name, each in moved.items()},
+        "moved less a seed": {
+            name: _difference(each, moved["reseeded"]) for name, each in moved.items() if name != "reseeded"
+        },
         "darkening": {
             name: darkening(work / "balls" / name, EVS if name == "bracket" else EVS[::2])
             for name in ("bracket", "single", "iterative", "no-lora")
@@ -89,14 +96,16 @@ def _take_photos(work: Path, panoramas: Path) -> None:
     take_photos(panoramas, work / "photos", VIEWS, lambda index, name, yaw: str(index % SEEDS))
 
 
-def _paint(work: Path, name: str) -> None:
+def paint(work: Path, name: str, photos: Path, seed: int, output: Path) -> None:
     """Unfinished, as in the paper. Finishing pastes the photo into the map, which would flatter every method."""
-    outputs = ("-o", work / "maps" / name, "--keep-balls", work / "balls" / name, "--no-finish", "--width", 128)
+    outputs = ("-o", output / "maps" / name, "--keep-balls", output / "balls" / name, "--no-finish", "--width", 128)
+    options = (*painting(work), "--turbo-lora", work / "turbo", "--seed", seed, *RUNS[name])
+    chromeball("estimate", photos, *outputs, *options)
+
+
+def _paint(work: Path, name: str) -> None:
     for folder in sorted((work / "photos").iterdir()):
-        seed = 100 * int(folder.name) + 50 * (name == "reseeded")
-        chromeball(
-            "estimate", folder, *outputs, *painting(work), "--turbo-lora", work / "turbo", "--seed", seed, *RUNS[name]
-        )
+        paint(work, name, folder, 100 * int(folder.name) + 50 * (name == "reseeded"), work)
 
 
 def _mislabel(maps: Path, wrong: Path) -> None:

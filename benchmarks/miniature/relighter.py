@@ -62,12 +62,11 @@ class Cases(NamedTuple):
     """`(6, cases, 32, 32, 3)`: the true map, another scene's, and the parts of each split."""
 
 
-def replicate(work: Path, panoramas: Path) -> dict[str, Any]:
-    """`rows` has each row's label, mean and 95% interval over scenes. `picture` names a sheet of the results.
+def replicate(work: Path, panoramas: Path) -> list[list[Any]]:
+    """Each row's label, mean and 95% interval over scenes. It also writes `relighter/relighter.png`.
 
-    Its rows are the input, the map and the truth; then I(L1 + L2) and I(L1) + I(L2), without the loss and with it.
+    That shows the input, the map and the truth; then I(L1 + L2) and I(L1) + I(L2), without the loss and with it.
     """
-    torch.set_flush_denormal(True)
     own = work / "relighter"
     stage(work, "relight-shapes", partial(write_subjects, own / "shapes", panoramas / "train", SUBJECTS, LIGHTINGS))
     making = ("dataset", "relight", own / "shapes", "-o", own / "data", "--size", 32, "--repeats", LIGHTINGS - 1)
@@ -77,7 +76,7 @@ def replicate(work: Path, panoramas: Path) -> dict[str, Any]:
         training = ("train", "relight", own / "data", "-o", own / name, "--models", own / "models", *OPTIONS)
         stage(work, f"relight-{name}", partial(chromeball, *training, "--steps", steps, "--consistency", weight))
     scores = stage(work, "relight-scores", partial(evaluate, own, panoramas / "test"))
-    return {"rows": [[label, *scores[name]] for name, label in ROWS.items()], "picture": str(own / "relighter.png")}
+    return [[label, *scores[name]] for name, label in ROWS.items()]
 
 
 def write_base(own: Path, trained_vae: Path) -> None:

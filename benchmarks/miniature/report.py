@@ -9,20 +9,21 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
-from benchmarks.miniature.claims import EVS, METHODS, METRICS, REFRESHES
+from benchmarks.miniature.claims import EVS, METRICS, REFRESHES, paint
 from benchmarks.miniature.pictures import PLACE
 from chromeball.estimators.settings import ball_label
-from chromeball.evaluation.protocols import PROTOCOLS
-from chromeball.files.panoramas import list_panoramas
-from chromeball.light.ball import BallView, render_ball
+from chromeball.evaluation.example import example_panorama
+from chromeball.evaluation.protocols import PROTOCOLS, take_photo
+from chromeball.light.ball import BallView, disc, render_ball
 from chromeball.light.colour import PAPER_GAMMA
 from chromeball.light.exposure import gain_to
-from chromeball.light.frame import resize
-from chromeball.probe import Probe
+from chromeball.light.frame import resize, turn
 
 _DIGITS = {"si_rmse": 3, "angular": 2, "norm_rmse": 3, "key_light_degrees": 1}
-_PICTURED = 6
+_YAWS, _SHOWN = (0, 120, 240), ("single", "iterative", "turbo")
+_CAMERA = PROTOCOLS["three-spheres"].camera("", 0)
 
 
 def tables(work: Path, results: dict[str, Any], relit: list[list[Any]]) -> str:
@@ -58,18 +59,20 @@ def tables(work: Path, results: dict[str, Any], relit: list[list[Any]]) -> str:
     )
 
 
-def draw(work: Path, panoramas: Path, results: dict[str, Any]) -> Image.Image:
-    figure = plt.figure(figsize=(11, 7.2), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=(3, 2))
-    scenes = list(list_panoramas(panoramas).items())
-    grid = above.subplots(_PICTURED, 4, width_ratios=(4 / 3, *[3] * 3), squeeze=False)
-    for row, (name, path) in zip(grid, scenes[:: len(scenes) // _PICTURED], strict=False):
-        photo = Image.open(next((work / "photos").glob(f"*/{name}__yaw000.png")))
-        painted = [_bracket(work / "balls" / method, name) for method in METHODS[1:]]
-        for axes, picture in zip(row, [photo, _true_bracket(path), *painted], strict=True):
+def draw(work: Path, results: dict[str, Any]) -> Image.Image:
+    """The balls are painted into views of the example scene, which is the project's own to show."""
+    figure = plt.figure(figsize=(11, 5.6), layout="constrained")
+    above, below = figure.subfigures(2, 1)
+    grid, panorama = above.subplots(len(_YAWS), 5, width_ratios=(4 / 3, *[3] * 4)), example_panorama(256)
+    for row, yaw in zip(grid, _YAWS, strict=True):
+        photo, path = take_photo(panorama, yaw, _CAMERA), work / "example" / f"{yaw}.png"
+        path.parent.mkdir(exist_ok=True)
+        photo.save(path)
+        painted = [_bracket(work, method, path, yaw) for method in _SHOWN]
+        for axes, picture in zip(row, [photo, _true_bracket(turn(panorama, yaw)), *painted], strict=True):
             axes.imshow(picture, interpolation="lanczos")
             axes.set_axis_off()
-    for axes, title in zip(grid[0], ["photo", "truth at EV 0, -2.5, -5", *METHODS[1:]], strict=True):
+    for axes, title in zip(grid[0], ["photo", "truth at EV 0, -2.5, -5", *_SHOWN], strict=True):
         axes.set_title(title, fontsize=10)
 
     dark, *fast = below.subplots(1, 3)
@@ -91,15 +94,17 @@ def _band(axes: Any, places: Sequence[float], scores: list[Sequence[float]], lab
     axes.legend()
 
 
-def _bracket(balls: Path, scene: str) -> np.ndarray:
-    return np.hstack([Image.open(balls / f"{scene}__yaw000_{ball_label(ev)}.png").convert("RGB") for ev in EVS[::2]])
+def _bracket(work: Path, method: str, photo: Path, seed: int) -> np.ndarray:
+    paint(work, method, photo, seed, photo.parent)
+    balls = (photo.parent / "balls" / method / f"{photo.stem}_{ball_label(ev)}.png" for ev in EVS[::2])
+    return np.hstack([Image.open(ball).convert("RGB") for ball in balls])
 
 
-def _true_bracket(path: Path) -> np.ndarray:
-    panorama = Probe.load(path).tensor
-    view = PROTOCOLS["three-spheres"].camera(path.stem, 0).photograph(panorama, 192, 256)
+def _true_bracket(panorama: Tensor) -> np.ndarray:
+    view = _CAMERA.photograph(panorama, 192, 256)
     exposed = panorama * gain_to(view, 99, 0.9**PAPER_GAMMA)
     balls = [render_ball(resize((exposed * 2**ev).clamp(max=1), 32), PLACE.size, BallView()) for ev in EVS[::2]]
+    balls = [ball * disc(PLACE.size)[..., None] for ball in balls]
     return (np.hstack(balls) ** (1 / PAPER_GAMMA)).clip(0, 1)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 
 from chromeball.cli import app
 from chromeball.files.atomic import write_text
-from chromeball.progress import log
 
 
 def stage(work: Path, name: str, run: Callable[[], Any]) -> Any:
@@ -19,7 +17,6 @@ def stage(work: Path, name: str, run: Callable[[], Any]) -> Any:
     record = work / "stages" / f"{name}.json"
     if not record.exists():
         print(f"stage: {name}", flush=True)
-        log.setLevel(logging.ERROR)
         start = time.process_time()
         result = run()
         write_text(record, json.dumps({"cpu_seconds": time.process_time() - start, "result": result}))
