@@ -134,16 +134,9 @@ def test_a_read_only_folder(estimate, out, rows, guessed, monkeypatch):
 
 
 def test_two_runs_into_one_folder(estimate, out, rows, monkeypatch):
-    meeting, loading, add, load = threading.Barrier(2, timeout=60), threading.Lock(), Table.add, Estimator.__init__
-
-    def loaded(estimator, **settings):  # transformers cannot load two models at once in one process
-        with loading:
-            load(estimator, **settings)
-            estimator.engine.prepare(1)
-
-    monkeypatch.setattr(Estimator, "__init__", loaded)
-    monkeypatch.setattr(Table, "add", lambda *given: (meeting.wait(), add(*given)))
-    with ThreadPoolExecutor(2) as pool:
+    meeting, add = threading.Barrier(2, timeout=60), Table.add
+    with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
+        patch.setattr(Table, "add", lambda *given: (meeting.wait(), add(*given)))
         counts = list(pool.map(lambda _: estimate(batch_size=2), range(2)))
     assert [(made + skipped, failed) for made, skipped, failed in counts] == [(4, 0)] * 2
     assert len(rows()) == len(whole_maps(out)) == 4
