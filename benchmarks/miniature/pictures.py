@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.diffusion.canvas import Placement
 from chromeball.files.panoramas import list_panoramas
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera
@@ -16,9 +15,10 @@ from chromeball.light.colour import PAPER_GAMMA, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import resize
 from chromeball.probe import Probe
+from chromeball.training.balls.staging import centred, tone_mapped
 from chromeball.training.snapshots import oriented
 
-PLACE = Placement(canvas=64, size=24, left=20, top=20)
+PLACE = centred(canvas=64, size=24)
 UNCAPTIONED, NORMAL, DARK = range(3)
 """In the order of the painter's prompts. The negative prompt stands for no caption."""
 
@@ -43,7 +43,7 @@ def take_picture(panoramas: list[Tensor], chance: random.Random) -> Picture:
     view = camera.photograph(scene, rows, PLACE.canvas) * tint
     gain = gain_to(view, 99, 0.9**PAPER_GAMMA)
     bar = (PLACE.canvas - rows) // 2
-    plain = F.pad(to_bytes((view * gain) ** (1 / PAPER_GAMMA)), (0, 0, 0, 0, bar, bar))
+    plain = F.pad(tone_mapped(view * gain), (0, 0, 0, 0, bar, bar))
     dark = chance.random() < 0.3
     fine = render_ball(scene, 3 * PLACE.size - 2, BallView()) * tint * gain * 2 ** -(dark * chance.uniform(0, 3))
     ball = F.avg_pool2d(fine.clamp(max=1).permute(2, 0, 1), 3, 3, 1, count_include_pad=False) ** (1 / PAPER_GAMMA)

@@ -1,16 +1,14 @@
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 import chromeball
+from chromeball.cli.training import Folder
 
 
 def instant(
     panoramas: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: Folder,
     photos: int | None = None,
     steps: int | None = None,
     members: int | None = None,

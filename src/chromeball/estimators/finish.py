@@ -15,7 +15,7 @@ from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, luminance
 from chromeball.light.exposure import clipping
-from chromeball.light.frame import direction, directions, resize, sample
+from chromeball.light.frame import directions, resize, sample
 
 _COARSE = 32
 _FEATHER = 0.12
@@ -71,8 +71,7 @@ def _project(photo: Tensor, camera: Camera, height: int) -> tuple[View, Tensor, 
         photo = F.interpolate(photo.permute(2, 0, 1)[None], size, mode="bilinear", antialias=True)[0].permute(1, 2, 0)
     across, down = (math.ceil(math.atan(half) / math.pi * height) for half in camera.half_extent)
     view = slice(max(height // 2 - down, 0), height // 2 + down + 1), slice(height - across, height + across)
-    ticks = (torch.arange(2 * height) + 0.5) * (math.pi / height)
-    points = camera.project(direction(ticks[view[1]] - math.pi, math.pi / 2 - ticks[:height, None][view[0]]))
+    points = camera.project(directions(height, rows=view[0])[:, view[1]])
     fade = ((1 - points.abs()) / _FEATHER).clamp(0, 1)
     return view, sample(photo, points), (fade.square() * (3 - 2 * fade)).prod(-1)
 

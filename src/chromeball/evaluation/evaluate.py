@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from chromeball.batch.spread import batched
 from chromeball.errors import require
 from chromeball.evaluation.protocols import PROTOCOLS, Protocol, seen_from, take_photo
 from chromeball.evaluation.report import Report, Row, summarise
@@ -89,7 +89,7 @@ def score(
     constant: list[Row] = []
     strips: list[list[tuple[str, Image.Image]]] = []
     views = _views(scenes, yaws, rules, guess, _SHEET_SCENES if sheet else 0)
-    while batch := list(islice(views, _BATCH)):
+    for batch in batched(views, _BATCH):
         truth, estimate = light(scene, [view.truth for view in batch]), light(scene, [view.guess for view in batch])
         found = errors(scene, estimate, truth)
         rows += _rows(batch, found | {"sun_share_true": truth.sun, "sun_share_estimate": estimate.sun})

@@ -24,7 +24,7 @@ from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.sources import sha256
 from chromeball.models.devices import GB, describe
 from chromeball.probe import Probe
-from chromeball.progress import log, track
+from chromeball.progress import complain, track
 
 
 class Verification(NamedTuple):
@@ -62,7 +62,7 @@ def _readable(estimator: Estimator, photos: Sequence[PhotoSource]) -> Iterator[P
         try:
             yield estimator.read(photo)
         except ChromeballError as error:
-            log.error("error: %s", error)
+            complain(error)
 
 
 def _digests(settings: Settings) -> tuple[list[str], bool]:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from chromeball.estimators.shading import SIDE, facing
+from chromeball.light.camera import pixel_centres
 from chromeball.light.frame import angles, directions, sample
 from chromeball.light.shading import cosine_transport, shade
 
@@ -42,8 +43,7 @@ def shading_at(light: Tensor, normals: Tensor) -> Tensor:
 def split(light: Tensor, random: torch.Generator) -> tuple[Tensor, Tensor]:
     """Two maps whose sum is `light`, divided by a random 4x4 mask that is enlarged smoothly."""
     cells = torch.rand(_CELLS, _CELLS, 1, generator=random).round()
-    ticks = (torch.arange(SIDE) + 0.5) * (2 / SIDE) - 1
-    first = light * sample(cells, torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1)).clamp(0, 1)
+    first = light * sample(cells, pixel_centres(SIDE, SIDE)).clamp(0, 1)
     second = light - first
     return light - second, second  # in this order, the sum is exact in floating point
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,7 +57,7 @@ def turbo_dataset(
         "turbo",
         recorded | {"weights": _weights(options)},
         chosen,
-        partial(_Medians, _anchored(options), len(chosen) // parts // (workers or 1)),
+        partial(_Medians, options.absolute(), len(chosen) // parts // (workers or 1)),
         seed=options.seed,
         per_shard=1,  # a photo takes minutes
         device=options.device,
@@ -99,9 +98,3 @@ def _weights(settings: Settings) -> str:
             for spelling in spellings(name)
         ]
     )
-
-
-def _anchored(settings: Settings) -> Settings:
-    """With absolute paths, for workers that start in another folder."""
-    paths = {name: Path(value) for name in ("models", *_CHECKPOINTS) if (value := getattr(settings, name))}
-    return replace(settings, **{name: path.absolute() for name, path in paths.items() if path.exists()})  # type: ignore[arg-type]

@@ -62,8 +62,7 @@ def relight_dataset(
         require(find_spec("scipy"), "pairs from photos need an extra: install chromeball[train] (scipy)")
         settings |= {"ball_share": pairing.ball_share, "shadows": digest(*shadows.values()) if shadows else None}
         settings |= {} if pairing.ball_share == 0 else {"method": ball.method, **ball.recorded()}
-    ball = replace(ball, models=ball.models and ball.models.absolute(), head=ball.head and ball.head.absolute())
-    start = partial(_Maker, pairing, ball, list(shadows), len(photos))
+    start = partial(_Maker, pairing, ball.absolute(), list(shadows), len(photos))
     spreading: dict[str, Any] = {"scheduler": scheduler, "workers": workers, "shard": shard}
     build_dataset(
         output, KIND, settings, sources, start, seed=ball.seed, per_shard=PER_SHARD, device=ball.device, **spreading
