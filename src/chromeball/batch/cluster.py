@@ -1,4 +1,4 @@
-"""`spread` on Dask distributed."""
+"""A `Crew` on Dask distributed."""
 
 import gc
 import logging

@@ -21,22 +21,17 @@ class WorkersDied(ChromeballError):
 
 
 class Crew(Protocol):
-    def __call__(self, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes: ...
+    def __call__(self, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
+        """The outcome of every item. Choose this shard's items first, with `Spreading.holds`.
 
-
-def spread(start: Callable[[], Worker], items: Iterable[Any], spreading: Spreading, chunk: int = 1) -> Outcomes:
-    """The outcome of every item. Choose this shard's items first, with `spreading.holds`.
-
-    `start` is called once in each process, where the default GPU is that process's own, and gives the worker. On a
-    cluster, it and the items are pickled, a worker gets `chunk` items at a time, and a killed worker's are redone.
-    """
-    with hiring(spreading) as crew:
-        yield from crew(start, items, chunk)
+        `start` is called once in each process, where the default GPU is that process's own, and gives the worker. On a
+        cluster, it and the items are pickled, a worker gets `chunk` items at a time, and a killed worker's are redone.
+        """
 
 
 @contextmanager
 def hiring(spreading: Spreading) -> Iterator[Crew]:
-    """For several calls of `spread` on one cluster."""
+    """A crew that may be called several times, on one cluster."""
     if not spreading.on_cluster:
         yield _here
         return

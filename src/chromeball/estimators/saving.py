@@ -56,7 +56,7 @@ _Shot = tuple[_Opened, Position]
 
 
 class Saver:
-    """A worker for `spread`. A bad photo is an outcome; a failure of the models, or of a write, ends the job.
+    """A worker for a `Crew`. A bad photo is an outcome; a failure of the models, or of a write, ends the job.
 
     Photos are decoded in some threads, and finished and written in others. Painting stays in the caller's thread,
     where Ctrl-C reaches it. `instant` is brief, and joins the writers, each of which takes a batch from end to end.
