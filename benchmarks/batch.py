@@ -24,10 +24,9 @@ from pathlib import Path
 import torch
 
 from chromeball import estimate_folder
-from chromeball.batch.spread import batched
-from chromeball.batch.stamps import untouched
 from chromeball.batch.table import Table
 from chromeball.estimators.instant.backbone import input_size
+from chromeball.files.hashes import untouched
 from chromeball.files.hdr import read_hdr
 from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
@@ -38,6 +37,7 @@ from chromeball.models.devices import choose_device, describe
 from chromeball.models.dinov2 import Dinov2
 from chromeball.models.fetch import fetch
 from chromeball.models.table import DINOV2
+from chromeball.parallel.executor import batched
 from chromeball.progress import log
 
 SCENES = 32

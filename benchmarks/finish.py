@@ -14,13 +14,13 @@ from pathlib import Path
 import torch
 
 from benchmarks.scenes import FOLDS, split
-from chromeball.estimators.finish import finish
-from chromeball.estimators.sun import PRIOR_FILE, restore_sun
-from chromeball.evaluation.painters import paint
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light
+from chromeball.finish.finish import finish
+from chromeball.finish.sun import PRIOR_FILE, restore_sun
 from chromeball.light.frame import turn
 from chromeball.light.measures import SUNNY_SHARE, sun_share
+from chromeball.synthetic.painters import paint
 from chromeball.training.sun import Cases, collect_cases, fit_prior
 
 
@@ -41,9 +41,9 @@ def main() -> None:
         kind = "sunny" if sun_share(scenes.load(index)) > SUNNY_SHARE else "other"
         for painter in ["perfect", "realistic"] * (2 if arguments.fit else 4):
             painted = paint(turn(scenes.load(index), chance.uniform(0, 360)), painter == "realistic", chance)
-            if (sighting := painted.sighting(True)).harden is restore_sun:
-                sighting = replace(sighting, harden=partial(restore_sun, prior=priors[fold]))
-            maps = [painted.sighting(False).radiance, finish(sighting, painted.photo)]
+            if (evidence := painted.evidence(True)).harden is restore_sun:
+                evidence = replace(evidence, harden=partial(restore_sun, prior=priors[fold]))
+            maps = [painted.evidence(False).radiance, finish(evidence, painted.photo)]
             results.setdefault((painter, kind), []).append(
                 errors(spheres, light(spheres, maps), light(spheres, [painted.truth]))
             )

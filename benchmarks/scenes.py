@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from chromeball.progress import log
-from chromeball.training.instant import Scenes
+from chromeball.training.instant.recipe import Scenes
 
 FOLDS = 4
 

@@ -6,10 +6,10 @@ import timeit
 import torch
 
 import chromeball
-from chromeball.evaluation.example import example_photo
 from chromeball.light.frame import spot
-from chromeball.preview import balls_picture, map_picture
-from chromeball.probe import Record
+from chromeball.probe.preview import balls_picture, map_picture
+from chromeball.probe.probe import Record
+from chromeball.synthetic.example import example_photo
 
 
 def main() -> None:

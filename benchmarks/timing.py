@@ -30,7 +30,7 @@ QUICK = {"size": "64x64", "steps": 2}
 """IC-Light's stand-in is tiny, so its rows show the work around the model."""
 MODULES = (
     *("estimators.estimator", "estimators.unwrap", "exports.export", "insertion.insert", "insertion.layers"),
-    *("relighting.relighter", "relighting.iclight", "models.marigold", "evaluation.evaluate", "evaluation.example"),
+    *("relighting.relighter", "relighting.iclight", "models.marigold", "evaluation.evaluate", "synthetic.example"),
 )
 
 
@@ -54,7 +54,7 @@ def rows(folder: Path, size: str) -> list[Row]:
     instant = ["--method=instant", "--device=cpu"]
 
     def example() -> None:
-        from chromeball.evaluation.example import save_example
+        from chromeball.synthetic.example import save_example
 
         save_example(Path("example.png"), False)
 
@@ -104,13 +104,13 @@ def make_inputs(folder: Path, sizes: list[str]) -> None:
     import torch
     from PIL import Image, ImageDraw
 
-    from chromeball.evaluation.example import CAMERA, example_panorama
     from chromeball.files.hdr import write_hdr
     from chromeball.files.pictures import to_image
     from chromeball.light.ball import BallView, render_ball
     from chromeball.light.colour import linear_to_srgb, to_bytes
     from chromeball.light.fields import enlarged
     from chromeball.light.frame import turn
+    from chromeball.synthetic.example import CAMERA, example_panorama
 
     def save(picture: Image.Image, size: tuple[int, int], name: str) -> None:
         grain = np.random.default_rng().integers(0, 6, (*size[::-1], 1), np.uint8)

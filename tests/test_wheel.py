@@ -14,7 +14,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path, photo):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     script = """
-import chromeball.cli, chromeball.estimators.sun as sun
+import chromeball.cli, chromeball.finish.sun as sun
 print(sun.__file__, sun.shipped_prior().shape, sep="\\n")
 chromeball.cli.main()
 """

@@ -20,7 +20,7 @@ from chromeball.evaluation.scoring import errors, light
 from chromeball.files.pictures import to_tensor
 from chromeball.light.ball import disc
 from chromeball.light.colour import PAPER_GAMMA, luminance
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 
 VIEWS, SEEDS = 4, 16
 """Each pair of scenes has a seed of its own, so that no verdict rests on one draw of noise."""

@@ -16,10 +16,10 @@ from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import resize
 from chromeball.light.rotation import rotate
-from chromeball.light.shapes import Shape, render_shapes
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 from chromeball.relighting.maps import conditioning_map
-from chromeball.training.snapshots import oriented
+from chromeball.synthetic.shapes import Shape, render_shapes
+from chromeball.synthetic.snapshots import oriented
 
 SIZE = 32
 _DISTANCE = 6.0

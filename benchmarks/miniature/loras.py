@@ -8,7 +8,7 @@ from benchmarks.miniature.pictures import PLACE
 from benchmarks.miniature.stages import chromeball
 from chromeball.evaluation.protocols import PROTOCOLS, take_photo
 from chromeball.files.panoramas import list_panoramas
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 
 _SIZES = ("--canvas", PLACE.canvas, "--ball-size", PLACE.size)
 ITERATIONS = ("--rounds", 2, "--balls-per-round", 5)

@@ -14,9 +14,9 @@ from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import resize
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
+from chromeball.synthetic.snapshots import oriented
 from chromeball.training.balls.staging import centred, tone_mapped
-from chromeball.training.snapshots import oriented
 
 PLACE = centred(canvas=64, size=24)
 UNCAPTIONED, NORMAL, DARK = range(3)

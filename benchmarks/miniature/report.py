@@ -14,12 +14,12 @@ from torch import Tensor
 from benchmarks.miniature.claims import EVS, METRICS, REFRESHES, paint
 from benchmarks.miniature.pictures import PLACE
 from chromeball.estimators.settings import ball_label
-from chromeball.evaluation.example import example_panorama
 from chromeball.evaluation.protocols import PROTOCOLS, take_photo
 from chromeball.light.ball import BallView, disc, render_ball
 from chromeball.light.colour import PAPER_GAMMA
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import resize, turn
+from chromeball.synthetic.example import example_panorama
 
 _DIGITS = {"si_rmse": 3, "angular": 2, "norm_rmse": 3, "key_light_degrees": 1}
 _YAWS, _SHOWN = (0, 120, 240), ("single", "iterative", "turbo")

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import chromeball
-from chromeball.estimators.instant.guessing import Guessing
+from chromeball.estimators.instant.engine import InstantEngine
 
 
 @pytest.fixture(scope="session")
@@ -71,11 +71,11 @@ def rows(out):
 @pytest.fixture
 def guessed(monkeypatch):
     """The names in each batch that reached the models."""
-    batches, guess = [], Guessing._guess
+    batches, guess = [], InstantEngine._guess
 
     def noting(self, photos):
         batches.append([photo.name for photo in photos])
         return guess(self, photos)
 
-    monkeypatch.setattr(Guessing, "_guess", noting)
+    monkeypatch.setattr(InstantEngine, "_guess", noting)
     return batches

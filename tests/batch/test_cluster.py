@@ -9,9 +9,10 @@ from itertools import count, islice
 import psutil
 import pytest
 
-from chromeball.batch import cluster, spread
-from chromeball.batch.spreading import Spreading
 from chromeball.errors import ChromeballError, require
+from chromeball.parallel import cluster
+from chromeball.parallel import executor as spread
+from chromeball.parallel.options import ParallelOptions
 
 
 def start(notes):
@@ -43,22 +44,22 @@ def no_route_lookup(monkeypatch):
 
 def test_spreading_over_a_local_cluster(tmp_path):
     notes, others = tmp_path / "starts", workers()
-    with spread.hiring(Spreading(workers=2)) as crew:
+    with spread.open_executor(ParallelOptions(workers=2)) as executor:
         ours = [worker for worker in workers() if worker not in others]
         sockets = [each for process in (psutil.Process(), *ours) for each in process.net_connections()]
         assert (len(ours), {each.laddr.ip for each in sockets if each.status == "LISTEN"}) == (2, {"127.0.0.1"})
 
         endless = count()
-        with closing(crew(partial(start, notes), endless, 2)) as outcomes:
+        with closing(executor(partial(start, notes), endless, 2)) as outcomes:
             assert {pid for _, pid in islice(outcomes, 40)} == {worker.pid for worker in ours}
         assert next(endless) <= 40 + 2 * 2 * 2
         assert len(notes.read_text().split()) == 2
 
-        results = dict(crew(partial(start, notes), [0, "poison", 1, "bad", 2], 2))
+        results = dict(executor(partial(start, notes), [0, "poison", 1, "bad", 2], 2))
         kinds = {item: type(result) for item, result in results.items()}
         assert kinds == {0: int, 1: int, 2: int, "bad": ChromeballError, "poison": spread.WorkersDied}
         with pytest.raises(ChromeballError, match="the models broke"):
-            list(crew(partial(start, notes), [0, "fatal"]))
+            list(executor(partial(start, notes), [0, "fatal"]))
     assert not set(workers()) - set(others)
 
 

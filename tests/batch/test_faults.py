@@ -13,14 +13,15 @@ import pytest
 from chromeball import ChromeballError, Estimator, Probe
 from chromeball.batch.table import Table
 from chromeball.estimators.painted.rounds import SavedRounds
-from chromeball.estimators.shading import Shading
+from chromeball.estimators.shading import ShadingEngine
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and resource limits")
 
 # The command, but its third map stops half written, and goes on only if the process is interrupted.
 STALLING = """
 import os, signal, threading
-from chromeball import cli, probe
+from chromeball import cli
+from chromeball.probe import probe
 write, count, interrupted = probe.write_hdr, iter(range(99)), threading.Event()
 def interrupt(*arguments):
     interrupted.set()
@@ -169,7 +170,7 @@ def test_a_method_that_blames_a_photo_goes_on_and_one_that_blames_its_models_sto
     def sight(engine, photo, position):
         raise ChromeballError(f"{blamed or photo.passes.subject.name}: is black")
 
-    monkeypatch.setattr(Shading, "sight", sight)
+    monkeypatch.setattr(ShadingEngine, "sight", sight)
     blamed = None
     assert (estimate(method="shading"), len(rows())) == ((0, 0, 4), 4)
     blamed = "a checkpoint"

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image
 import chromeball
 from chromeball import ChromeballError, Estimator, Probe, progress
 from chromeball.batch.table import Table
-from chromeball.estimators.instant.guessing import SHIPPED_HEAD, Guessing, load_head, save_head
-from chromeball.evaluation.example import example_photo
+from chromeball.estimators.instant.engine import SHIPPED_HEAD, InstantEngine, load_head, save_head
+from chromeball.synthetic.example import example_photo
 
 BOTH = pytest.mark.parametrize("table_only", [False, True])
 
@@ -211,7 +211,7 @@ def test_an_impossible_batch_gets_one_line(run, photo, wrong):
 def test_stages_overlap_and_the_work_in_hand_does_not_grow(estimate, shoot, out, write_photo, monkeypatch):
     for index in range(12):
         write_photo(shoot / f"more/{index}.jpg", index, (48, 16))
-    read, add, guess = Estimator.read, Table.add, Guessing._guess
+    read, add, guess = Estimator.read, Table.add, InstantEngine._guess
     reads, leads, files, second_read = [], [], set(), threading.Event()
 
     def reading(*arguments):
@@ -230,7 +230,7 @@ def test_stages_overlap_and_the_work_in_hand_does_not_grow(estimate, shoot, out,
         files.add(table.path.stat().st_ino)
 
     monkeypatch.setattr(Estimator, "read", reading)
-    monkeypatch.setattr(Guessing, "_guess", guessing)
+    monkeypatch.setattr(InstantEngine, "_guess", guessing)
     monkeypatch.setattr(Table, "add", adding)
     with cores(1):
         assert estimate(batch_size=1, table_only=True) == (16, 0, 0)

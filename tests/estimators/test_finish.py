@@ -9,16 +9,16 @@ from PIL import Image
 
 import chromeball
 from chromeball import ChromeballError, Probe
-from chromeball.estimators.finish import Sighting, finish
-from chromeball.evaluation.example import SUN, example_panorama
-from chromeball.evaluation.painters import EVS, paint
 from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
+from chromeball.finish.finish import Evidence, finish
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, angles, direction, directions, lookup, resize, sample, spot
 from chromeball.light.measures import brightest_source, sun_share
+from chromeball.synthetic.example import SUN, example_panorama
+from chromeball.synthetic.painters import EVS, paint
 from chromeball.training.sun import collect_cases, fit_prior
 
 
@@ -40,14 +40,14 @@ def room(light):
 
 def both(panorama, realistic, seed=0):
     painted = paint(panorama, realistic, random.Random(seed))
-    return painted.truth, painted.sighting(False).radiance, finish(painted.sighting(True), painted.photo)
+    return painted.truth, painted.evidence(False).radiance, finish(painted.evidence(True), painted.photo)
 
 
 @given(st.floats(-4, 4), st.floats(50, 120))
 def test_a_map_at_any_exposure_comes_to_agree_with_the_photo(stops, fov):
     blobs = np.random.default_rng(0).integers(60, 200, (3, 4, 3), dtype=np.uint8)
     photo, camera = read_photo(Image.fromarray(blobs).resize((80, 60), Image.Resampling.BICUBIC), 80), Camera(fov)
-    radiance = finish(Sighting(torch.full((128, 256, 3), 2**stops), camera), photo)
+    radiance = finish(Evidence(torch.full((128, 256, 3), 2**stops), camera), photo)
     points = 0.8 * pixel_centres(5, 5)
     assert torch.allclose(lookup(radiance, camera.rays(points)), sample(photo.linear(80), points), rtol=0.08)
     assert radiance[64, 0, 1] == pytest.approx(float(luminance(photo.linear(80)).mean()), rel=0.15)
@@ -95,7 +95,7 @@ def square(sunny, tmp_path):
 def test_unwrap_reads_the_authors_folder_and_files_in_any_order(square, run, tmp_path):
     folder, painted = square
     assert run("unwrap", folder, "--no-finish")[:2] == (0, f"{folder / 'yard.v2.exr'}\n")
-    assert torch.allclose(Probe.load(folder / "yard.v2.exr").tensor, painted.sighting(False).radiance)
+    assert torch.allclose(Probe.load(folder / "yard.v2.exr").tensor, painted.evidence(False).radiance)
     balls = sorted(folder.glob("*.png"), reverse=True)
     scene = ("--photo", tmp_path / "yard.png", "--fov", painted.camera.fov_degrees)
     assert run("unwrap", *balls, "--ev", *reversed(EVS), *scene, "-o", tmp_path / "a.exr")[0] == 0

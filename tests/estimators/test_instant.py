@@ -10,13 +10,13 @@ from PIL import Image, ImageOps
 import chromeball
 from chromeball import ChromeballError, Estimator, Probe
 from chromeball.estimators import instant
-from chromeball.evaluation.example import CAMERA, example_panorama, example_photo
 from chromeball.evaluation.protocols import PROTOCOLS, take_photo
 from chromeball.files.photos import read_photo
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import luminance
 from chromeball.light.frame import lookup, sample
 from chromeball.light.measures import contrast_stops, key_direction, sun_share
+from chromeball.synthetic.example import CAMERA, example_panorama, example_photo
 
 
 @pytest.fixture(scope="module")

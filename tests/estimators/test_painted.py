@@ -9,7 +9,7 @@ import chromeball
 from benchmarks.plain import Plain
 from chromeball import ChromeballError, Estimator, Settings
 from chromeball.diffusion.painter import Painter
-from chromeball.estimators.painted import painting
+from chromeball.estimators.painted import engine as painting
 from chromeball.estimators.painted.recipes import _median
 from chromeball.models import table
 

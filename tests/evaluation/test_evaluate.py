@@ -12,13 +12,13 @@ from PIL import Image
 
 import chromeball
 from chromeball import ChromeballError, Probe
-from chromeball.evaluation.example import example_panorama
 from chromeball.evaluation.metrics import PIXEL_METRICS, colour_angle, si_rmse
 from chromeball.evaluation.protocols import PROTOCOLS, seen_from, take_photo
 from chromeball.evaluation.report import summarise
 from chromeball.evaluation.scenes import SphereArray
 from chromeball.light.camera import Camera
 from chromeball.light.frame import resize, spot, turn
+from chromeball.synthetic.example import example_panorama
 
 NAMES = ["=yard", "cour é"]
 

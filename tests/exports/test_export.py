@@ -12,11 +12,11 @@ from scipy.spatial.transform import Rotation
 import chromeball
 from chromeball import Camera, ChromeballError, Probe
 from chromeball.exports.export import TARGETS
+from chromeball.files.checksummed import is_sealed
 from chromeball.files.hdr import read_hdr
-from chromeball.files.sealed import is_sealed
 from chromeball.files.sources import sha256
 from chromeball.light.harmonics import sh_irradiance
-from chromeball.probe import Record
+from chromeball.probe.probe import Record
 from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error
 from tests.programs import node_package, program
 

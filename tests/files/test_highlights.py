@@ -11,16 +11,16 @@ from PIL import Image, PngImagePlugin
 
 import chromeball
 from chromeball.errors import ChromeballError
-from chromeball.estimators.finish import Sighting, finish
 from chromeball.files import raw
 from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import read_photo
 from chromeball.files.plates import read_plate
+from chromeball.finish.finish import Evidence, finish
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear
 from chromeball.light.frame import directions, energy, lookup, spot
-from chromeball.preview import preview
-from chromeball.probe import Record
+from chromeball.probe.preview import preview
+from chromeball.probe.probe import Record
 from tests.files.samples import ISO, STORED, app2, display_p3, dng, iso, jpeg, two_jpegs, ultra_hdr, xmp
 
 GREY = float(srgb_to_linear(torch.tensor(118 / 255)))
@@ -202,8 +202,8 @@ def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pi
     towards = camera.rays(pixel_centres(600, 800)[pixel])
     linear[pixel] = 5 / ((camera.half_extent[0] / 400) ** 2 * float(-towards[2]) ** 3)
     write_hdr(tmp_path / "a.exr", linear, ".exr")
-    sighting = Sighting(torch.ones(128, 256, 3), camera, lambda radiance, unseen: radiance + 100)
-    radiance = finish(sighting, read_photo(tmp_path / "a.exr", 320))
+    evidence = Evidence(torch.ones(128, 256, 3), camera, lambda radiance, unseen: radiance + 100)
+    radiance = finish(evidence, read_photo(tmp_path / "a.exr", 320))
     near = (directions(128) @ towards > math.cos(0.06))[..., None]
     assert energy(radiance * near).tolist() == pytest.approx([5] * 3, rel=0.08)
     assert (radiance * ~near).max() < 0.25
@@ -214,9 +214,9 @@ def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pi
 )
 def test_a_sun_may_be_guessed_only_where_the_photo_ran_out(tmp_path, name, lamp, sun):
     photo = read_photo(write(tmp_path / name, lamp), 160)
-    plain = finish(Sighting(torch.ones(64, 128, 3), CAMERA), photo)
+    plain = finish(Evidence(torch.ones(64, 128, 3), CAMERA), photo)
     guessed = finish(
-        Sighting(torch.ones(64, 128, 3), CAMERA, lambda each, _: each + spot(TOWARDS, 1, 64)[..., None]), photo
+        Evidence(torch.ones(64, 128, 3), CAMERA, lambda each, _: each + spot(TOWARDS, 1, 64)[..., None]), photo
     )
     assert float(energy(guessed - plain)[1]) == pytest.approx(sun, abs=0.05)
 

@@ -7,7 +7,6 @@ import torch
 from PIL import Image, ImageOps
 
 import chromeball
-from chromeball.evaluation.example import example_panorama
 from chromeball.files.hdr import read_hdr, write_hdr
 from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
@@ -15,6 +14,7 @@ from chromeball.light.camera import Camera
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import directions
+from chromeball.synthetic.example import example_panorama
 from tests.files.samples import dng, ultra_hdr, xmp
 
 MARK = xmp("GPano", ProjectionType="equirectangular")

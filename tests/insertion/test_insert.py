@@ -10,12 +10,12 @@ from PIL import Image, ImageCms
 
 import chromeball
 from chromeball import Camera, ChromeballError, Probe
+from chromeball.files.checksummed import is_sealed
 from chromeball.files.hdr import read_hdr, write_hdr
 from chromeball.files.pictures import read_note
-from chromeball.files.sealed import is_sealed
 from chromeball.insertion import tracer
 from chromeball.light.frame import spot
-from chromeball.probe import Record
+from chromeball.probe.probe import Record
 
 SKY = Probe(np.ones((8, 16, 3)), Camera(60, 4 / 3, -20), Record(method="test"))
 GREY = np.full((90, 120, 3), 150, np.uint8)

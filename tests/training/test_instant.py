@@ -2,10 +2,10 @@ import torch
 
 import chromeball
 from chromeball import Probe
-from chromeball.evaluation.example import example_panorama
 from chromeball.evaluation.protocols import PROTOCOLS, take_photo
 from chromeball.light.frame import resize
 from chromeball.light.measures import contrast_stops
+from chromeball.synthetic.example import example_panorama
 
 
 def test_a_head_learns_from_a_users_folder(run, tmp_path):

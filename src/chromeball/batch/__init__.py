@@ -1,1 +1,1 @@
-"""Jobs over many files."""
+"""Folders as resumable jobs, and their table."""

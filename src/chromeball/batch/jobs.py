@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from chromeball.batch.stamps import digest
 from chromeball.errors import cause, require
+from chromeball.files.checksummed import is_sealed
+from chromeball.files.hashes import digest
 from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.photos import PHOTO_SUFFIXES
 from chromeball.files.pictures import PICTURE_SUFFIXES, read_note
-from chromeball.files.sealed import is_sealed
-from chromeball.probe import read_record
+from chromeball.probe.probe import read_record
 from chromeball.progress import log
 
 

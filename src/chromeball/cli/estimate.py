@@ -51,7 +51,7 @@ def estimate(
     positions = list(map(_position, position)) if position else [CENTRE]
     check_fov(fov)
 
-    from chromeball.estimators.folders import estimate_folder
+    from chromeball.batch.folders import estimate_folder
 
     tally = estimate_folder(
         photos,

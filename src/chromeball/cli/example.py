@@ -13,6 +13,6 @@ def example(*, output: Output = None, force: bool = False) -> None:
     force
         Replace any file that is in the way.
     """
-    from chromeball.evaluation.example import save_example
+    from chromeball.synthetic.example import save_example
 
     print(save_example(output or Path("example.png"), force))

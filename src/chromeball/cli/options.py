@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from chromeball.batch.spreading import Spreading
 from chromeball.estimators.settings import Settings
+from chromeball.parallel.options import ParallelOptions
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Exposures = Parameter(consume_multiple=True, allow_leading_hyphen=False)
@@ -39,7 +39,7 @@ class Loading:
 
 @Parameter(name="*", group="Many GPUs and machines")
 @dataclass(frozen=True, kw_only=True)
-class Cluster(Spreading):
+class Cluster(ParallelOptions):
     pass
 
 

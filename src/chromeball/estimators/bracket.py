@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.estimators.finish import Sighting, unchanged
-from chromeball.estimators.sun import restore_sun
+from chromeball.finish.finish import Evidence, unchanged
+from chromeball.finish.sun import restore_sun
 from chromeball.light.ball import BallView, disc, unwrap_ball
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA
@@ -19,17 +19,17 @@ _BEYOND_PAINTERS = 40
 
 def sight_bracket(
     balls: Tensor, evs: Sequence[float], view: BallView, camera: Camera, height: int, finished: bool
-) -> Sighting:
+) -> Evidence:
     """`balls` is `(exposures, size, size, 3)` of display values. Unfinished, the map is the paper's."""
     size = balls.shape[1]
     fine = max(height, min(size, _FINEST))  # no pixel of the ball falls between the samples
     if not finished:
-        return Sighting(resize(merge_luminance(unwrap_ball(balls, fine, BallView()), evs), height), camera)
+        return Evidence(resize(merge_luminance(unwrap_ball(balls, fine, BallView()), evs), height), camera)
     merged = merge_colour(balls, evs)
     harden = unchanged if _is_measured(balls, evs, merged) else restore_sun
     if size > fine:
         merged = F.interpolate(merged.permute(2, 0, 1)[None], (fine, fine), mode="area")[0].permute(1, 2, 0)
-    return Sighting(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, harden)
+    return Evidence(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, harden)
 
 
 def _is_measured(balls: Tensor, evs: Sequence[float], merged: Tensor) -> bool:

@@ -11,13 +11,13 @@ import torch
 from PIL import Image
 
 from chromeball.errors import require
-from chromeball.estimators.finish import Sighting, finish
-from chromeball.estimators.instant.guessing import Guessing
+from chromeball.estimators.instant.engine import InstantEngine
 from chromeball.estimators.settings import CENTRE, Method, Settings, check_fov, check_position
-from chromeball.estimators.shading import Shading
+from chromeball.estimators.shading import ShadingEngine
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, read_photo
+from chromeball.finish.finish import Evidence, finish
 from chromeball.models.devices import GB, choose_device, describe, free_memory
-from chromeball.probe import Probe, Record
+from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log, track
 
 Position = tuple[float, float]
@@ -35,7 +35,7 @@ class Engine(Protocol):
     def prepare(self, photos: int) -> None:
         """Loads its models, if it has not yet, and readies them for a job of this length."""
 
-    def sight(self, photo: Photo, position: Position) -> Sighting: ...
+    def sight(self, photo: Photo, position: Position) -> Evidence: ...
 
 
 class Estimator:
@@ -79,7 +79,9 @@ class Estimator:
         """The first half of a call: decodes the photo and checks the request. It loads no model."""
         check_fov(fov)
         photo = (
-            self.engine.read(source) if isinstance(self.engine, Shading) else read_photo(source, self.engine.longest)
+            self.engine.read(source)
+            if isinstance(self.engine, ShadingEngine)
+            else read_photo(source, self.engine.longest)
         )
         if fov is None:
             check_not_panorama(photo, source if isinstance(source, str | os.PathLike) else None)
@@ -92,23 +94,23 @@ class Estimator:
         self.engine.prepare(job)
         return self.finished(photo, position, self.engine.sight(photo, position))
 
-    def finished(self, photo: Photo, position: Position, sighting: Sighting) -> Probe:
+    def finished(self, photo: Photo, position: Position, evidence: Evidence) -> Probe:
         """What follows the models. It runs on the CPU, and in any thread."""
         settings = self.settings.recorded()
-        radiance = finish(sighting, photo if settings.get("finish") else None)
+        radiance = finish(evidence, photo if settings.get("finish") else None)
         if self.settings.paints:
             settings["position"] = list(position)
         if photo.aspect != photo.visible_aspect:
-            settings["crop_fov_degrees"] = sighting.camera.fov_degrees
-        camera = sighting.camera.reframed(photo.aspect)
+            settings["crop_fov_degrees"] = evidence.camera.fov_degrees
+        camera = evidence.camera.reframed(photo.aspect)
         record = Record(
-            photo.name, photo.sha256, self.settings.method, self.settings.seed, settings, sighting.confidence
+            photo.name, photo.sha256, self.settings.method, self.settings.seed, settings, evidence.confidence
         )
         return Probe(
             radiance.numpy(),
             replace(camera, fov_degrees=photo.fov_degrees or camera.fov_degrees),
             record,
-            sighting.balls,
+            evidence.balls,
         )
 
 
@@ -133,9 +135,9 @@ def _engine(settings: Settings, device: torch.device) -> Engine:
     if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in settings.used()]:
         log.warning("with these settings, %s ignores %s", settings.method, ", ".join(unused))
     if settings.paints:
-        from chromeball.estimators.painted.painting import Painting
+        from chromeball.estimators.painted.engine import DiffusionEngine
 
-        return Painting(settings, device)
+        return DiffusionEngine(settings, device)
     if settings.method == "shading":
-        return Shading(settings, device)
-    return Guessing(settings, device)
+        return ShadingEngine(settings, device)
+    return InstantEngine(settings, device)

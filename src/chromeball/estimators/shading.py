@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.estimators.finish import Sighting
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.pictures import strips
 from chromeball.files.subjects import read_subject
+from chromeball.finish.finish import Evidence
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.light.fields import enlarged
 from chromeball.light.frame import angles, directions, lookup, resize, solid_angles
@@ -41,7 +41,7 @@ class Shaded(Photo):
     passes: Passes
 
 
-class Shading:
+class ShadingEngine:
     longest = 256
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
@@ -57,7 +57,7 @@ class Shading:
     def prepare(self, photos: int) -> None:
         """Only a missing pass needs a model."""
 
-    def sight(self, photo: Photo, position: tuple[float, float]) -> Sighting:
+    def sight(self, photo: Photo, position: tuple[float, float]) -> Evidence:
         assert isinstance(photo, Shaded)
         subject, size = photo.passes.subject, photo.passes.subject.plate.size
         normals, albedo = self.surfaces(photo.passes, self.settings.seed)
@@ -77,7 +77,7 @@ class Shading:
         radiance = deconvolve(inpaint((sums[0] / sums[1]).float(), seen), seen, towards)
         smooth = lookup(radiance, directions(max(self.settings.width // 2, 4 * SIDE)))
         camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
-        return Sighting(resize(smooth, self.settings.width // 2), camera)
+        return Evidence(resize(smooth, self.settings.width // 2), camera)
 
 
 def facing(values: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ import torch
 
 from chromeball.errors import require
 from chromeball.estimators.bracket import sight_bracket
-from chromeball.estimators.finish import finish as finish_map
 from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
 from chromeball.files.photos import PhotoSource, check_not_panorama, read_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, opened, read_note, to_tensor
+from chromeball.finish.finish import finish as finish_map
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
-from chromeball.probe import Probe, Record
+from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log
 
 _LABELLED = re.compile(r"(?P<scene>.*)_ev(?P<ev>[-+]?\d+(?:\.\d+)?)", re.DOTALL)

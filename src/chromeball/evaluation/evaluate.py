@@ -11,7 +11,6 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from chromeball.batch.spread import batched
 from chromeball.errors import require
 from chromeball.evaluation.protocols import PROTOCOLS, Protocol, seen_from, take_photo
 from chromeball.evaluation.report import Report, Row, summarise
@@ -22,8 +21,9 @@ from chromeball.files.panoramas import list_panoramas
 from chromeball.files.pictures import check_png, read_note, to_image, write_png
 from chromeball.light.colour import to_bytes
 from chromeball.light.frame import resize
-from chromeball.preview import map_picture, montage
-from chromeball.probe import Probe
+from chromeball.parallel.executor import batched
+from chromeball.probe.preview import map_picture, montage
+from chromeball.probe.probe import Probe
 from chromeball.progress import log, track
 
 _SHEET_SCENES = 100

@@ -14,17 +14,17 @@ import torch
 
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.estimator import Estimator
-from chromeball.estimators.painted.painting import Painting
+from chromeball.estimators.painted.engine import DiffusionEngine
 from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import Settings
-from chromeball.evaluation.example import example_photo
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light
 from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.sources import sha256
 from chromeball.models.devices import GB, describe
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 from chromeball.progress import complain, track
+from chromeball.synthetic.example import example_photo
 
 
 class Verification(NamedTuple):
@@ -81,7 +81,7 @@ def _digests(settings: Settings) -> tuple[list[str], bool]:
 
 def _measure(estimator: Estimator, photos: list[Photo]) -> list[str]:
     engine, fast, device = estimator.engine, estimator.settings, estimator.device
-    assert isinstance(engine, Painting)
+    assert isinstance(engine, DiffusionEngine)
     loras = engine.loaded[0].denoiser.loras.loras  # memory is planned for fast, which needs more
     lines = [f"{name} LoRA: all {len(layers)} layers matched" for name, layers in loras.items()]
     runs = {

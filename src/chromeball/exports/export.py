@@ -12,16 +12,16 @@ from torch import Tensor
 from chromeball.errors import require
 from chromeball.exports import documents, scene_files, scripts
 from chromeball.exports.scene import Frame, Scene
+from chromeball.files.checksummed import BLANK_SEAL, check_sealed, sealing
 from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import PhotoSource, fitted_size
 from chromeball.files.pictures import write_png
 from chromeball.files.plates import read_plate
-from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
 from chromeball.files.sources import sha256
 from chromeball.light.cube import FACES, cube_face
 from chromeball.light.frame import turn
-from chromeball.lighting import ProbeSource, as_probe, camera_for, find_lights, resize
-from chromeball.probe import Probe
+from chromeball.probe.lighting import ProbeSource, as_probe, camera_for, find_lights, resize
+from chromeball.probe.probe import Probe
 from chromeball.progress import log
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chromeball.files.sealed import BLANK_SEAL
+from chromeball.files.checksummed import BLANK_SEAL
 from chromeball.light.camera import Camera
 from chromeball.light.frame import directions
 from chromeball.light.harmonics import CONSTANTS, POLYNOMIALS, basis
 from chromeball.light.lights import Light, tangents
-from chromeball.lighting import Lighting
+from chromeball.probe.lighting import Lighting
 
 FORMAT_VERSION = 1
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from chromeball.exports.scene import Scene, numbers
-from chromeball.files.sealed import BLANK_SEAL
+from chromeball.files.checksummed import BLANK_SEAL
 
 _NOTE = "Linear Rec. 709; a radiance of 1 is white in the photo. The key lights are not in the map."
 _SENSOR_MM = 36.0

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.atomic import check_writable, replacing
+from chromeball.files.checksummed import BLANK_SEAL, check_sealed, sealing
 from chromeball.files.gain_maps import read_gain_map
 from chromeball.files.hdr import oiio_name, write_hdr, write_pixels
 from chromeball.files.photos import (
@@ -42,7 +43,6 @@ from chromeball.files.pictures import (
     upright,
 )
 from chromeball.files.raw import RAW_SUFFIXES
-from chromeball.files.sealed import BLANK_SEAL, check_sealed, sealing
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.progress import log
 

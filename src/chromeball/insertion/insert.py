@@ -16,8 +16,8 @@ from chromeball.insertion.objects import extremes, load_object
 from chromeball.insertion.placement import open_ground, place
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
-from chromeball.lighting import ProbeSource, adjust, as_probe, camera_for, level, resize, shares_camera
-from chromeball.probe import Probe, Record
+from chromeball.probe.lighting import ProbeSource, adjust, as_probe, camera_for, level, resize, shares_camera
+from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log
 
 

@@ -25,11 +25,11 @@ from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear, to_bytes
 from chromeball.light.fields import enlarged
 from chromeball.light.frame import lookup
-from chromeball.lighting import adjust
 from chromeball.models.devices import choose_device, describe
 from chromeball.models.matte import Matting
 from chromeball.models.surfaces import Surfaces, read_passes
-from chromeball.probe import Probe
+from chromeball.probe.lighting import adjust
+from chromeball.probe.probe import Probe
 from chromeball.progress import log
 from chromeball.relighting.composite import Rows, backdrop, blank, covering, fill, read_background
 from chromeball.relighting.conditions import cover, glow, over_grey, stretch, truncated

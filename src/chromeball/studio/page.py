@@ -15,8 +15,8 @@ from chromeball.errors import require
 from chromeball.exports.export import TARGETS
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.objects import BALLS
-from chromeball.preview import balls_picture, map_picture
-from chromeball.probe import Probe
+from chromeball.probe.preview import balls_picture, map_picture
+from chromeball.probe.probe import Probe
 from chromeball.studio.relight import add_relighting
 from chromeball.studio.widgets import picture, preview, reported
 

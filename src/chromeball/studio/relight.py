@@ -9,7 +9,7 @@ import gradio as gr
 
 from chromeball.errors import require
 from chromeball.files.plates import Plate, read_plate
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 from chromeball.relighting.settings import Request, Side
 from chromeball.studio.widgets import picture, preview, reported
 

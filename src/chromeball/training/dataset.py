@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.hashes import digest
 from chromeball.training.records import read_record, seed_from
 from chromeball.training.samples import Sample, unpack
 

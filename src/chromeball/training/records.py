@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import write_text
+from chromeball.files.hashes import digest
 
 FORMAT = 1
 

@@ -7,11 +7,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from chromeball.batch.spread import Crew, hiring
-from chromeball.batch.spreading import Spreading
-from chromeball.batch.stamps import digest, stamp
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, replacing
+from chromeball.files.hashes import digest, stamp
+from chromeball.parallel.executor import Executor, open_executor
+from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log, track
 from chromeball.training.dataset import INDEX_KEYS, MANIFEST, MANIFEST_KEYS, read_index, shard_paths
 from chromeball.training.records import differences, read_record, remove_partials, seed_from, write_record
@@ -52,14 +52,14 @@ def build_dataset(
     scheduler: str | None = None,
     workers: int | None = None,
     shard: str | None = None,
-    survey: Callable[[Crew], Mapping[str, str]] = lambda crew: {},
+    survey: Callable[[Executor], Mapping[str, str]] = lambda executor: {},
 ) -> Path:
     """Makes the shards that are missing. `settings` is all that shapes the samples, besides the seed.
 
     `start` is pickled, and called with the device once in each process that has work. `survey` runs first, if
     there is any, and gives the names of sources to leave out, each with the reason.
     """
-    spreading = Spreading(scheduler=scheduler, workers=workers, shard=shard)
+    spreading = ParallelOptions(scheduler=scheduler, workers=workers, shard=shard)
     parts = [sources[first : first + per_shard] for first in range(0, len(sources), per_shard)]
     names = digest([(source.name, source.group) for source in sources])
     manifest = {"kind": kind, "settings": {**settings, "seed": seed}, "sources": names, "shards": len(parts)}
@@ -74,10 +74,10 @@ def build_dataset(
 
     items = ((number, [each._replace(path=each.path.absolute()) for each in parts[number]]) for number in missing)
     try:
-        with hiring(spreading if missing else Spreading()) as crew:
-            unwanted = survey(crew) if missing else {}
+        with open_executor(spreading if missing else ParallelOptions()) as executor:
+            unwanted = survey(executor) if missing else {}
             packer = partial(_Packer, folder.absolute(), identity, seed, unwanted, partial(start, device))
-            for (number, part), outcome in track(crew(packer, items), "shards", len(missing)):
+            for (number, part), outcome in track(executor(packer, items), "shards", len(missing)):
                 if isinstance(outcome, ChromeballError):
                     log.error("error: shard %d, which starts with %s: %s", number, part[0].path, outcome)
                     continue

@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.estimators.finish import finish, unchanged
-from chromeball.estimators.sun import find_suspect
-from chromeball.evaluation.painters import paint
+from chromeball.finish.finish import finish, unchanged
+from chromeball.finish.sun import find_suspect
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, turn
 from chromeball.light.measures import SUNNY_SHARE, brightest_source, sun_share
+from chromeball.synthetic.painters import paint
 
 
 class Cases(NamedTuple):
@@ -31,9 +31,9 @@ def collect_cases(panoramas: Iterable[Tensor], views: int = 6, seed: int = 0) ->
         sunny = bool(sun_share(panorama) > SUNNY_SHARE)
         for view in range(views):
             painted = paint(turn(panorama, chance.uniform(0, 360)), view % 2 == 1, chance)
-            if (sighting := painted.sighting(True)).harden is unchanged:
+            if (evidence := painted.evidence(True)).harden is unchanged:
                 continue
-            soft = replace(sighting, harden=unchanged)
+            soft = replace(evidence, harden=unchanged)
             suspect, sun = find_suspect(finish(soft, painted.photo)), brightest_source(painted.truth)
             if not suspect.possible:
                 continue

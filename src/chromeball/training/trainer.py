@@ -21,8 +21,8 @@ from PIL import Image
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, require
+from chromeball.files.hashes import digest
 from chromeball.models.devices import choose_device, describe
 from chromeball.progress import log
 from chromeball.training.dataset import Dataset

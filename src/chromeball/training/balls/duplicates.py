@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from chromeball.batch.spread import Crew, Outcomes, Worker
 from chromeball.errors import ChromeballError, require
+from chromeball.files.checksummed import is_sealed
 from chromeball.files.pictures import to_image
-from chromeball.files.sealed import is_sealed
 from chromeball.light.colour import PAPER_GAMMA, luminance, to_bytes
 from chromeball.light.frame import resize
-from chromeball.probe import Probe
+from chromeball.parallel.executor import Executor, Outcomes, Worker
+from chromeball.probe.probe import Probe
 from chromeball.progress import log, track
 from chromeball.training.shards import Source
 
@@ -34,12 +34,12 @@ def perceptual_hash(panorama: Tensor) -> int:
     return int(str(imagehash.phash(to_image(to_bytes((level / (1 + level)) ** (1 / PAPER_GAMMA))))), 16)
 
 
-def find_duplicates(sources: Sequence[Source], distance: int, crew: Crew) -> dict[str, str]:
+def find_duplicates(sources: Sequence[Source], distance: int, executor: Executor) -> dict[str, str]:
     """The name of each that is to go, with the reason. The largest of its kind stays, or else the first."""
     if distance < 0:
         return {}
     paths = [source.path.absolute() for source in sources]
-    found = dict(track(crew(_hasher, paths, 4), "hashing", len(paths)))
+    found = dict(track(executor(_hasher, paths, 4), "hashing", len(paths)))
     readable = [(each, found[path]) for each, path in zip(sources, paths, strict=True) if type(found[path]) is tuple]
     kept, hashes, duplicates = list[Source](), np.zeros(len(readable), np.uint64), {}
     for source, (_, code) in sorted(readable, key=lambda entry: -entry[1][0]):

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from chromeball.batch.jobs import find_photos
-from chromeball.batch.spreading import Spreading
-from chromeball.batch.stamps import digest, stamp
 from chromeball.errors import require
-from chromeball.estimators.painted.painting import Painting
+from chromeball.estimators.painted.engine import DiffusionEngine
 from chromeball.estimators.painted.recipes import median_rounds
 from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import CENTRE, Settings
+from chromeball.files.hashes import digest, stamp
 from chromeball.files.photos import Photo, check_not_panorama, read_photo
 from chromeball.light.exposure import merge_luminance
 from chromeball.models.devices import choose_device
 from chromeball.models.fetch import spellings
+from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log
 from chromeball.training.balls.sources import Paths, gather, take_evenly
 from chromeball.training.balls.staging import tone_mapped
@@ -41,7 +41,7 @@ def turbo_dataset(
 
     `photos` takes only that many, evenly from the folders. Other keywords are those of `Settings`, for `iterative`.
     """
-    options, parts = Settings(method="iterative", **settings), Spreading(shard=shard).part[1]
+    options, parts = Settings(method="iterative", **settings), ParallelOptions(shard=shard).part[1]
     require(
         photos is None or (isinstance(photos, int) and photos > 0),
         f"--photos must be a whole number above zero, not {photos!r}",
@@ -69,7 +69,7 @@ def turbo_dataset(
 
 class _Medians:
     def __init__(self, settings: Settings, photos: int, device: str | None) -> None:
-        self.painting, self.photos = Painting(settings, choose_device(device)), photos
+        self.painting, self.photos = DiffusionEngine(settings, choose_device(device)), photos
 
     def read(self, source: Source) -> tuple[str, Photo]:
         photo = read_photo(source.path, self.painting.longest)

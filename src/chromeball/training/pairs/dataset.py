@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from chromeball.batch.jobs import find_photos
-from chromeball.batch.stamps import digest
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.settings import Settings
+from chromeball.files.hashes import digest
 from chromeball.files.pictures import write_png
 from chromeball.relighting.maps import split
 from chromeball.training.dataset import Dataset

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
 from chromeball.files.subjects import read_subject
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 from chromeball.relighting.conditions import over_grey
 from chromeball.relighting.maps import conditioning_map
 from chromeball.training.pairs.frames import shown, square_mask, square_picture

@@ -14,7 +14,7 @@ from torch import Tensor
 from chromeball.errors import ChromeballError
 from chromeball.estimators.estimator import Estimator
 from chromeball.estimators.settings import CENTRE, Settings
-from chromeball.estimators.shading import SIDE, Shaded, Shading
+from chromeball.estimators.shading import SIDE, Shaded, ShadingEngine
 from chromeball.files.photos import check_not_panorama
 from chromeball.files.pictures import to_image, to_tensor
 from chromeball.files.subjects import read_subject
@@ -58,7 +58,7 @@ class Photos:
     def __init__(self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], job: int) -> None:
         self.pairing, self.ball, self.shadows, self.job = pairing, ball, Shadows(shadows), job
         self.device = choose_device(ball.device)
-        self.shading = Shading(Settings(method="shading", width=2 * SIDE, models=ball.models), self.device)
+        self.shading = ShadingEngine(Settings(method="shading", width=2 * SIDE, models=ball.models), self.device)
         self.lights: dict[str, Tensor | None] = {}
 
     @cached_property

@@ -4,7 +4,7 @@ from PIL import Image
 
 from chromeball.files.pictures import to_image
 from chromeball.light.colour import linear_to_srgb, to_bytes
-from chromeball.preview import montage
+from chromeball.probe.preview import montage
 from chromeball.training.dataset import Dataset
 
 _ROWS, _HEIGHT = 10, 160

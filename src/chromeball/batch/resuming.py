@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chromeball.batch.jobs import Job, Listing
-from chromeball.batch.spreading import Spreading
-from chromeball.batch.stamps import untouched
+from chromeball.batch.request import Request
 from chromeball.batch.table import Row, Table
+from chromeball.batch.worker import Task
 from chromeball.errors import ChromeballError, require
-from chromeball.estimators.request import Request
-from chromeball.estimators.saving import Task
+from chromeball.files.hashes import untouched
 from chromeball.files.sources import sha256
 from chromeball.models.devices import GB
+from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log
 
 _ROW_BYTES = 1000
@@ -34,7 +34,7 @@ class _Entry(NamedTuple):
 def remaining(
     listing: Listing,
     request: Request,
-    spreading: Spreading,
+    spreading: ParallelOptions,
     settle: Callable[[Job, bool | ChromeballError], None],
 ) -> list[Task]:
     """This shard's tasks. A photo that is finished, or whose row may not be replaced, goes to `settle`."""
@@ -101,7 +101,7 @@ def check_room(tasks: Sequence[Task], request: Request, shards: int) -> None:
             )
 
 
-def _entries(table: Table, spreading: Spreading) -> Iterator[tuple[str, _Entry | None]]:
+def _entries(table: Table, spreading: ParallelOptions) -> Iterator[tuple[str, _Entry | None]]:
     for row in table:
         if spreading.holds(row["path"]):
             shared = map(sys.intern, (row["method"], row["job"]))

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 import torch
 
 from chromeball.batch.jobs import Job
-from chromeball.batch.overlap import ahead
-from chromeball.batch.spread import batched
-from chromeball.batch.stamps import untouched
+from chromeball.batch.request import Request
 from chromeball.batch.table import Row, Table
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.estimators.estimator import Estimator, Position
-from chromeball.estimators.finish import Sighting
-from chromeball.estimators.instant.guessing import Guessing
-from chromeball.estimators.request import Request
+from chromeball.estimators.instant.engine import InstantEngine
 from chromeball.files.atomic import check_writable
+from chromeball.files.hashes import untouched
 from chromeball.files.photos import Photo
 from chromeball.files.pictures import check_png, read_note, write_png
-from chromeball.lighting import summarise
-from chromeball.preview import save_preview
-from chromeball.probe import Probe, Record, check_destination, read_job, read_record
+from chromeball.finish.finish import Evidence
+from chromeball.parallel.executor import batched
+from chromeball.parallel.prefetch import ahead
+from chromeball.probe.lighting import summarise
+from chromeball.probe.preview import save_preview
+from chromeball.probe.probe import Probe, Record, check_destination, read_job, read_record
 
 
 class Task(NamedTuple):
@@ -55,8 +55,8 @@ class _Opened:
 _Shot = tuple[_Opened, Position]
 
 
-class Saver:
-    """A worker for a `Crew`. A bad photo is an outcome; a failure of the models, or of a write, ends the job.
+class FolderWorker:
+    """A worker for an `Executor`. A bad photo is an outcome; a failure of the models, or of a write, ends the job.
 
     Photos are decoded in some threads, and finished and written in others. Painting stays in the caller's thread,
     where Ctrl-C reaches it. `instant` is brief, and joins the writers, each of which takes a batch from end to end.
@@ -65,7 +65,7 @@ class Saver:
     def __init__(self, make: Callable[[], Estimator], request: Request, fingerprint: str, photos: int) -> None:
         self.estimator, self.request, self.fingerprint, self.photos = make(), request, fingerprint, photos
         self.size, self.lanes = 1, 1
-        if isinstance(self.estimator.engine, Guessing):
+        if isinstance(self.estimator.engine, InstantEngine):
             on_cpu, cores = self.estimator.device.type == "cpu", torch.get_num_threads()
             self.size = request.batch_size or (8 if on_cpu else 32)
             lanes = max(count for count in (1, 2, 3, 4) if cores % count == 0 or (count == 2 and not on_cpu))
@@ -116,12 +116,12 @@ class Saver:
             return False
         return all(read_note(ball) == _ball_note(record) for ball in self.request.ball_paths(job, position))
 
-    def _sight(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Sighting]]:
-        """With a sighting for each shot that needs one."""
+    def _sight(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Evidence]]:
+        """With a evidence for each shot that needs one."""
         needed, engine = [shot for shot in shots if shot[0].needs(shot[1])], self.estimator.engine
         if needed:
             engine.prepare(self.photos)
-        if isinstance(engine, Guessing):
+        if isinstance(engine, InstantEngine):
             return shots, engine.sights([opened.photo for opened, _ in needed])
         sightings = []
         for opened, position in needed:
@@ -133,15 +133,15 @@ class Saver:
                 opened.error = error
         return shots, iter(sightings)
 
-    def _write(self, sighted: tuple[list[_Shot], Iterator[Sighting]]) -> list[Outcome]:
+    def _write(self, sighted: tuple[list[_Shot], Iterator[Evidence]]) -> list[Outcome]:
         (shots, sightings), request = sighted, self.request
         outcomes, rows = list[Outcome](), defaultdict[Path, list[Row]](list)
         for opened, position in shots:
             job, probe = opened.task.job, None
             if opened.needs(position):
-                sighting = next(sightings)
+                evidence = next(sightings)
                 try:
-                    probe = self.estimator.finished(opened.photo, position, sighting)
+                    probe = self.estimator.finished(opened.photo, position, evidence)
                 except ChromeballError as error:
                     opened.error = ChromeballError(f"{job.photo}: {error}")
             if not opened.error and not request.table_only:

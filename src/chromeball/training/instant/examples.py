@@ -9,7 +9,7 @@ from torch import Tensor
 
 from chromeball.estimators.instant.backbone import MAX_TOKENS, Backbone, input_size
 from chromeball.progress import track
-from chromeball.training.snapshots import ASPECTS, take_snapshot
+from chromeball.synthetic.snapshots import ASPECTS, take_snapshot
 
 QUANTUM = 1 / 24
 """Standardised features are kept in 8 bits, in steps of this size."""

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from chromeball.estimators.highlights import Highlights
 from chromeball.files.photos import Photo
+from chromeball.finish.highlights import Highlights
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, luminance
 from chromeball.light.exposure import clipping
@@ -31,7 +31,7 @@ def unchanged(radiance: Tensor, unseen: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Evidence:
     """What an estimator saw."""
 
     radiance: Tensor
@@ -42,17 +42,17 @@ class Sighting:
     confidence: float | None = None
 
 
-def finish(sighting: Sighting, photo: Photo | None) -> Tensor:
+def finish(evidence: Evidence, photo: Photo | None) -> Tensor:
     """Without a photo, only the sun is added."""
-    radiance = sighting.radiance
+    radiance = evidence.radiance
     if photo is None:
-        return sighting.harden(radiance, torch.ones(radiance.shape[:2]))
-    view, shown, inside = _project(photo.linear(len(radiance)).clamp(max=1), sighting.camera, len(radiance))
+        return evidence.harden(radiance, torch.ones(radiance.shape[:2]))
+    view, shown, inside = _project(photo.linear(len(radiance)).clamp(max=1), evidence.camera, len(radiance))
     clipped = clipping(shown.amax(-1))
     radiance = _correction(radiance, view, shown, inside.ceil() * (1 - clipped)).mul_(radiance)
-    harden = sighting.harden
+    harden = evidence.harden
     if photo.hdr is not None:
-        highlights = Highlights.of(photo, sighting.camera, view, len(radiance))
+        highlights = Highlights.of(photo, evidence.camera, view, len(radiance))
         shown, clipped = shown + highlights.excess, highlights.clipped
         harden = partial(highlights.hardened, harden=harden)
     # Where the photo clips it is only a lower bound, and the map knows more.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chromeball.batch.jobs import Job
-from chromeball.batch.stamps import digest, stamp
 from chromeball.errors import require
 from chromeball.estimators.estimator import Position
-from chromeball.estimators.instant.guessing import SHIPPED_HEAD
+from chromeball.estimators.instant.engine import SHIPPED_HEAD
 from chromeball.estimators.settings import CENTRE, Settings, ball_label, check_fov, check_position, check_ranges
+from chromeball.files.hashes import digest, stamp
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,16 +11,16 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.instant.backbone import FEATURES, MAX_TOKENS, Backbone, Patches
-from chromeball.estimators.instant.guessing import HEAD_FILE, save_head
+from chromeball.estimators.instant.engine import HEAD_FILE, save_head
 from chromeball.estimators.instant.head import Head, Member
 from chromeball.files.atomic import check_writable
 from chromeball.files.panoramas import list_panoramas
 from chromeball.light.frame import resize
 from chromeball.models.devices import GB, choose_device, free_memory
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 from chromeball.progress import log, track
-from chromeball.training.examples import QUANTUM, Examples, collect
-from chromeball.training.targets import Targets
+from chromeball.training.instant.examples import QUANTUM, Examples, collect
+from chromeball.training.instant.targets import Targets
 
 _BATCH = 48
 _TOKENS = 48

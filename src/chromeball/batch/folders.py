@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from chromeball.batch.jobs import Job, Listing
-from chromeball.batch.spread import Crew, Outcomes, Worker, WorkersDied, hiring
-from chromeball.batch.spreading import Spreading
+from chromeball.batch.request import Request
+from chromeball.batch.resuming import check_room, remaining
 from chromeball.batch.table import Table
+from chromeball.batch.worker import FolderWorker
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.estimator import Estimator, Position
-from chromeball.estimators.request import Request
-from chromeball.estimators.resuming import check_room, remaining
-from chromeball.estimators.saving import Saver
 from chromeball.estimators.settings import CENTRE, Method, Settings
+from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied, open_executor
+from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import complain, log, track_long
 
 PathLike = str | os.PathLike[str]
@@ -61,7 +61,10 @@ def estimate_folder(
     A bad photo is logged and recorded, and the rest go on. `on_probe` gets the path of each finished probe.
     Other keywords are those of `Settings`.
     """
-    spreading, asked = Spreading(scheduler=scheduler, workers=workers, shard=shard), Settings(method=method, **settings)
+    spreading, asked = (
+        ParallelOptions(scheduler=scheduler, workers=workers, shard=shard),
+        Settings(method=method, **settings),
+    )
     require(
         not (workers and ":" in (asked.device or "")),
         "--workers gives each worker a GPU; choose among them with CUDA_VISIBLE_DEVICES, not --device cuda:N",
@@ -85,8 +88,8 @@ def estimate_folder(
     require(not table_only or None not in listing.roots, "--table-only needs a folder for its table; give one with -o")
     run = _Run(request, Tally(tables=[Table(root).path for root in listing.roots if root]), on_probe)
     try:
-        with hiring(spreading) as crew:
-            run.complete(listing, spreading, crew)
+        with open_executor(spreading) as executor:
+            run.complete(listing, spreading, executor)
     except KeyboardInterrupt:
         if run.tally.tables or method == "iterative":
             raise KeyboardInterrupt("finished work is kept; run the same command to resume") from None
@@ -104,8 +107,8 @@ class _Run:
     tally: Tally
     on_probe: Callable[[Path], object] | None
 
-    def complete(self, listing: Listing, spreading: Spreading, crew: Crew) -> None:
-        make = self._choose(spreading, crew)
+    def complete(self, listing: Listing, spreading: ParallelOptions, executor: Executor) -> None:
+        make = self._choose(spreading, executor)
         request, settings = self.request, self.request.settings
         require(
             settings.paints or request.positions == [CENTRE],
@@ -121,9 +124,9 @@ class _Run:
         tasks = remaining(listing, request, spreading, self._settle)
         check_room(tasks, request, spreading.part[1])
         fingerprint = request.fingerprint()
-        start = partial(Saver, make, request, fingerprint, len(tasks) // (spreading.workers or 1))
+        start = partial(FolderWorker, make, request, fingerprint, len(tasks) // (spreading.workers or 1))
         chunk = min(_CHUNKS.get(settings.method, 4), 1 + len(tasks) // 64)
-        with closing(crew(start, tasks, chunk)) as outcomes:
+        with closing(executor(start, tasks, chunk)) as outcomes:
             for task, result in track_long(outcomes, "photos", len(tasks)):
                 if isinstance(result, ChromeballError):
                     result = self._record_failure(task.job, result, fingerprint)
@@ -131,11 +134,11 @@ class _Run:
         for table in self.tally.tables:
             Table(table.parent).tidy()
 
-    def _choose(self, spreading: Spreading, crew: Crew) -> Callable[[], Estimator]:
+    def _choose(self, spreading: ParallelOptions, executor: Executor) -> Callable[[], Estimator]:
         """Settles the method once for the whole job. On a cluster a worker does, as this machine may have no GPU."""
         if spreading.on_cluster:
             asked = self.request.settings
-            ((settings, choice),) = crew(_chooser, [asked.absolute() if spreading.scheduler else asked])
+            ((settings, choice),) = executor(_chooser, [asked.absolute() if spreading.scheduler else asked])
             log.info("%s", choice)
             self.request = replace(self.request, settings=settings)
             return partial(Estimator, **vars(settings))

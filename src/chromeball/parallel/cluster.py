@@ -1,4 +1,4 @@
-"""A `Crew` on Dask distributed."""
+"""An `Executor` on Dask distributed."""
 
 import gc
 import logging
@@ -16,9 +16,9 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, as_completed
 
-from chromeball.batch.spread import Crew, Outcomes, Worker, WorkersDied, batched
-from chromeball.batch.spreading import Spreading
 from chromeball.errors import ChromeballError, cause, require
+from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied, batched
+from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -36,7 +36,7 @@ _turn = threading.Lock()
 
 
 @contextmanager
-def connected(spreading: Spreading) -> Iterator[Crew]:
+def connected(spreading: ParallelOptions) -> Iterator[Executor]:
     with ExitStack() as stack:
         address: Any = spreading.scheduler
         if spreading.workers:

@@ -11,8 +11,8 @@ from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.light.colour import PAPER_GAMMA
 from chromeball.light.frame import energy, resize
 from chromeball.light.measures import SUNNY_SHARE, contrast_stops, key_direction, sun_share
-from chromeball.training.examples import Examples
-from chromeball.training.snapshots import oriented
+from chromeball.synthetic.snapshots import oriented
+from chromeball.training.instant.examples import Examples
 
 _HEIGHT = 32
 _WEIGHTS = {

@@ -13,7 +13,6 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.estimators.finish import Harden, Sighting, unchanged
 from chromeball.estimators.instant.backbone import Backbone, input_size
 from chromeball.estimators.instant.contrast import add_sun, deepen_shade
 from chromeball.estimators.instant.head import Head, Member
@@ -21,6 +20,7 @@ from chromeball.estimators.instant.sky import confidence, likeliest, soft_light
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.atomic import replacing
 from chromeball.files.photos import Photo
+from chromeball.finish.finish import Evidence, Harden, unchanged
 from chromeball.light.camera import Camera
 from chromeball.light.frame import direction, lookup
 from chromeball.models.loading import reading
@@ -42,7 +42,7 @@ class _Guess(NamedTuple):
     confidence: float
 
 
-class Guessing:
+class InstantEngine:
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.device, self.longest = settings, device, max(320, settings.width // 3)
 
@@ -59,10 +59,10 @@ class Guessing:
     def prepare(self, photos: int) -> None:
         self.loaded  # noqa: B018
 
-    def sight(self, photo: Photo, position: tuple[float, float]) -> Sighting:
+    def sight(self, photo: Photo, position: tuple[float, float]) -> Evidence:
         return next(self.sights([photo]))
 
-    def sights(self, photos: Sequence[Photo]) -> Iterator[Sighting]:
+    def sights(self, photos: Sequence[Photo]) -> Iterator[Evidence]:
         """In one batch for each shape of photo. A full-size map is made only when its turn comes."""
         shapes, guesses = defaultdict(list), dict[int, _Guess]()
         for index, photo in enumerate(photos):
@@ -91,7 +91,7 @@ class Guessing:
         numbers = (part.tolist() for part in (sky.contrast_stops, sky.sunny, confidence(sky.key, towards)))
         return [_Guess(*parts) for parts in zip(cameras, *tensors, *numbers, strict=True)]
 
-    def _mapped(self, guess: _Guess) -> Sighting:
+    def _mapped(self, guess: _Guess) -> Evidence:
         level, to_level = guess.soft, guess.camera.to_level()
         harden: Harden = partial(
             add_sun, towards=guess.towards @ to_level, colour=guess.colour, contrast=guess.contrast
@@ -99,7 +99,7 @@ class Guessing:
         if guess.sunny <= 0:
             level, harden = deepen_shade(level, guess.towards, guess.contrast), unchanged
         radiance = lookup(level, _turned_directions(self.settings.width // 2, to_level)).contiguous()
-        return Sighting(radiance, guess.camera, harden, confidence=round(guess.confidence, 3))
+        return Evidence(radiance, guess.camera, harden, confidence=round(guess.confidence, 3))
 
 
 def _turned_directions(height: int, rotation: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from chromeball.files.photos import Photo
 from chromeball.light import frame, harmonics, rotation
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.light.lights import Light, split
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 
 ProbeSource = Probe | str | os.PathLike[str]
 

@@ -9,7 +9,7 @@ from chromeball.errors import require
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spreading:
+class ParallelOptions:
     scheduler: str | None = None
     """Join the Dask cluster at this address. Its workers must see the same files at the same paths."""
     workers: int | None = None

@@ -13,13 +13,13 @@ from chromeball.diffusion.memory import Footprint
 from chromeball.diffusion.painter import Painter
 from chromeball.errors import ChromeballError
 from chromeball.estimators.bracket import sight_bracket
-from chromeball.estimators.finish import Sighting
 from chromeball.estimators.painted.recipes import RECIPES, Job
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
 from chromeball.estimators.painted.setup import load_painter, locate
 from chromeball.estimators.settings import Settings, ball_label
 from chromeball.files.photos import Photo
 from chromeball.files.pictures import to_image
+from chromeball.finish.finish import Evidence
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.models.devices import needing
@@ -31,7 +31,7 @@ _COMPILE_AFTER_STEPS = 80 * 90
 """Steps of single balls in a job whose savings repay compiling: 80 photos by `turbo`. Fast needs four times as many."""
 
 
-class Painting:
+class DiffusionEngine:
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.device, self.longest = settings, device, settings.canvas
 
@@ -55,7 +55,7 @@ class Painting:
         if repaid if self.settings.compile is None else self.settings.compile:
             painter.compile()
 
-    def sight(self, photo: Photo, position: tuple[float, float]) -> Sighting:
+    def sight(self, photo: Photo, position: tuple[float, float]) -> Evidence:
         settings = self.settings
         job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
@@ -66,8 +66,8 @@ class Painting:
         }
         camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
         view = BallView.in_picture(camera, settings.diameter / settings.canvas, position)
-        sighting = sight_bracket(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
-        return replace(sighting, balls=pictures)
+        evidence = sight_bracket(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
+        return replace(evidence, balls=pictures)
 
     def paint(
         self, photo: Photo, position: tuple[float, float], recipe: Callable[[Job], Tensor], seed: int

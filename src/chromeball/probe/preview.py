@@ -15,7 +15,7 @@ from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import resize
 from chromeball.light.spheres import Spheres
-from chromeball.probe import Probe
+from chromeball.probe.probe import Probe
 
 _HEIGHT = 256
 _PAPER = (32, 32, 32)

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from chromeball.batch.spreading import Spreading
 from chromeball.errors import ChromeballError, require
+from chromeball.parallel.options import ParallelOptions
 
 T = TypeVar("T")
 Outcomes = Generator[tuple[Any, Any], None, None]
@@ -20,9 +20,9 @@ class WorkersDied(ChromeballError):
     """The result of an item that kills whichever worker takes it. The message does not name the item."""
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     def __call__(self, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
-        """The outcome of every item. Choose this shard's items first, with `Spreading.holds`.
+        """The outcome of every item. Choose this shard's items first, with `ParallelOptions.holds`.
 
         `start` is called once in each process, where the default GPU is that process's own, and gives the worker. On a
         cluster, it and the items are pickled, a worker gets `chunk` items at a time, and a killed worker's are redone.
@@ -30,16 +30,16 @@ class Crew(Protocol):
 
 
 @contextmanager
-def hiring(spreading: Spreading) -> Iterator[Crew]:
-    """A crew that may be called several times, on one cluster."""
+def open_executor(spreading: ParallelOptions) -> Iterator[Executor]:
+    """An executor that may be called several times, on one cluster."""
     if not spreading.on_cluster:
         yield _here
         return
     require(find_spec("distributed"), "--workers and --scheduler need an extra: install chromeball[cluster] (Dask)")
-    from chromeball.batch.cluster import connected
+    from chromeball.parallel.cluster import connected
 
-    with connected(spreading) as crew:
-        yield crew
+    with connected(spreading) as executor:
+        yield executor
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

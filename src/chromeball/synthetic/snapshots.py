@@ -15,7 +15,7 @@ from chromeball.light.camera import Camera
 from chromeball.light.colour import linear_to_srgb, luminance, srgb_to_linear, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import energy, resize, turn
-from chromeball.light.shapes import Shape, render_shapes
+from chromeball.synthetic.shapes import Shape, render_shapes
 
 YAW_STEPS = 64
 """Yaws are whole columns of the maps that the losses use."""

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.estimators.bracket import sight_bracket
-from chromeball.estimators.finish import Sighting
 from chromeball.files.photos import Photo
 from chromeball.files.pictures import to_image
+from chromeball.finish.finish import Evidence
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import PAPER_GAMMA, linear_to_srgb, luminance, to_bytes
@@ -29,7 +29,7 @@ class Painted(NamedTuple):
     view: BallView
     balls: Tensor
 
-    def sighting(self, finished: bool) -> Sighting:
+    def evidence(self, finished: bool) -> Evidence:
         return sight_bracket(self.balls / 255, EVS, self.view, self.camera, 256, finished)
 
 

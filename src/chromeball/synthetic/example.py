@@ -14,7 +14,7 @@ from chromeball.light.camera import Camera
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import angles, direction, directions, sample, spot
 from chromeball.light.measures import SUN_DEGREES
-from chromeball.light.shapes import Shape, render_shapes
+from chromeball.synthetic.shapes import Shape, render_shapes
 
 CAMERA = Camera(65, 4 / 3, pitch_degrees=-12)
 SUN = direction(torch.tensor(math.radians(105)), torch.tensor(math.radians(38)))

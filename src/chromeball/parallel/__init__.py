@@ -1,0 +1,1 @@
+"""Any function over threads, Dask workers or shards."""

@@ -1,0 +1,1 @@
+"""Rendered scenes: the example, training photos and simulated painters."""
