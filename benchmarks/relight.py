@@ -30,8 +30,8 @@ from chromeball.models.devices import GB, choose_device, describe, precision
 from chromeball.models.loading import load_model, load_tokenizer
 from chromeball.models.table import IC_LIGHT, SD15
 from chromeball.relighting.conditions import cover, ramp
-from chromeball.relighting.iclight import solver, vae_precision
-from chromeball.relighting.network import load_unet
+from chromeball.relighting.iclight.model import solver, vae_precision
+from chromeball.relighting.iclight.network import load_unet
 from chromeball.relighting.settings import Sampling
 
 

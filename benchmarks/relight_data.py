@@ -17,7 +17,7 @@ from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import resize
-from chromeball.relighting.maps import conditioning_map, shading_at
+from chromeball.relighting.trained.maps import conditioning_map, shading_at
 from chromeball.training.pairs.dataset import relight_dataset
 from chromeball.training.pairs.smoothing import l0_smooth, l1_flatten
 

@@ -17,7 +17,7 @@ from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import resize
 from chromeball.light.rotation import rotate
 from chromeball.probe.probe import Probe
-from chromeball.relighting.maps import conditioning_map
+from chromeball.relighting.trained.maps import conditioning_map
 from chromeball.synthetic.shapes import Shape, render_shapes
 from chromeball.synthetic.snapshots import oriented
 

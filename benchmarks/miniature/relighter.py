@@ -24,9 +24,9 @@ from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.models import table
 from chromeball.models.loading import load_model
 from chromeball.relighting.conditions import GREY, over_grey
-from chromeball.relighting.mapped import Codec
-from chromeball.relighting.maps import conditioning_map, split
-from chromeball.relighting.trained import FILE, Trained
+from chromeball.relighting.trained.checkpoint import FILE, Trained
+from chromeball.relighting.trained.maps import conditioning_map, split
+from chromeball.relighting.trained.model import Codec
 from chromeball.training.dataset import Dataset
 
 SUBJECTS, LIGHTINGS, VAE_STEPS, STEPS, VIEWS = 600, 4, 700, 5400, 4

@@ -97,6 +97,6 @@ def test_no_scheduler_or_no_extra_gets_one_line(run, photo, monkeypatch):
         unheard.bind(("127.0.0.1", 0))
         status, _, messages = run("estimate", photo, "--scheduler", f"127.0.0.1:{unheard.getsockname()[1]}")
     assert (status, messages.count("\n"), "no Dask scheduler" in messages) == (1, 1, True)
-    monkeypatch.setattr(spread, "find_spec", lambda name: None)
+    monkeypatch.setattr("chromeball.errors.find_spec", lambda name: None)
     status, _, messages = run("estimate", photo, "--workers", 2)
     assert (status, messages.count("\n"), "chromeball[cluster]" in messages) == (1, 1, True)

@@ -11,7 +11,6 @@ from PIL import Image, PngImagePlugin
 
 import chromeball
 from chromeball.errors import ChromeballError
-from chromeball.files import raw
 from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import read_photo
 from chromeball.files.plates import read_plate
@@ -188,7 +187,7 @@ def test_a_raw_that_cannot_be_read_gets_one_line(tmp_path, monkeypatch, fault):
     content = dng(lit(1, 0.1), declared=(160, 400) if fault == "truncated" else None)
     (tmp_path / "a.dng").write_bytes(b"not a picture" * 99 if fault == "text" else content)
     if fault == "no extra":
-        monkeypatch.setattr(raw, "find_spec", lambda name: None)
+        monkeypatch.setattr("chromeball.errors.find_spec", lambda name: None)
     with pytest.raises(
         ChromeballError, match=r"chromeball\[raw\]" if fault == "no extra" else r"^.*a\.dng: damaged.*$"
     ):

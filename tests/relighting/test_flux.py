@@ -8,8 +8,8 @@ from diffusers.pipelines.flux.pipeline_flux import calculate_shift
 
 from chromeball.models.loading import load_model
 from chromeball.models.table import FLUX
-from chromeball.relighting.flux import GUIDANCE, PARTS, MappedFlux
-from chromeball.relighting.mapped import Codec
+from chromeball.relighting.trained.flux import GUIDANCE, PARTS, MappedFlux
+from chromeball.relighting.trained.model import Codec
 
 
 @pytest.fixture

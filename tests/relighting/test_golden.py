@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import chromeball
-from chromeball.relighting.iclight import ICLight
+from chromeball.relighting.iclight.model import ICLight
 
 
 @pytest.fixture

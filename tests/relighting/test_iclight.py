@@ -16,7 +16,7 @@ from chromeball.files.subjects import read_subject
 from chromeball.light.frame import spot
 from chromeball.models import table
 from chromeball.relighting.conditions import glow
-from chromeball.relighting.iclight import ICLight
+from chromeball.relighting.iclight.model import ICLight
 from chromeball.relighting.settings import LONGEST_SIDE, Sampling
 from tests.relighting.standins import QUICK
 

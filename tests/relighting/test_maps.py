@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from chromeball.light.frame import spot
 from chromeball.light.shading import irradiance
-from chromeball.relighting.maps import conditioning_map, shading_at, split
+from chromeball.relighting.trained.maps import conditioning_map, shading_at, split
 
 
 @pytest.mark.parametrize(

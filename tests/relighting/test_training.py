@@ -17,9 +17,9 @@ from chromeball.files.hdr import write_hdr
 from chromeball.light.frame import spot
 from chromeball.models.loading import load_model
 from chromeball.models.table import FLUX, SD15
-from chromeball.relighting.flux import MappedFlux
-from chromeball.relighting.mapped import MapEncoder, MapModel, MappedUNet
-from chromeball.relighting.trained import FILE, Trained
+from chromeball.relighting.trained.checkpoint import FILE, Trained
+from chromeball.relighting.trained.flux import MappedFlux
+from chromeball.relighting.trained.model import MapEncoder, MapModel, MappedUNet
 from chromeball.training.relight.losses import Latents, Merger, losses
 from chromeball.training.relight.recipe import Relighting
 from chromeball.training.relight.settings import RelightTraining, stages
@@ -247,7 +247,7 @@ def test_in_half_precision(data, options, subject, tmp_path, monkeypatch, family
     path = chromeball.train_relight(data, tmp_path, family=family, **options | changes)
     full = chromeball.relight(subject, checkpoint=path, **light).pixels
     for name in ("precision", "vae_precision"):
-        monkeypatch.setattr(f"chromeball.relighting.trained.{name}", lambda device: torch.bfloat16)
+        monkeypatch.setattr(f"chromeball.relighting.trained.checkpoint.{name}", lambda device: torch.bfloat16)
     assert 0 < np.abs(chromeball.relight(subject, checkpoint=path, **light).pixels - full.astype(int)).mean() < 4
 
 

@@ -14,7 +14,7 @@ import torch
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import ChromeballError, cause, require, require_extra
 from chromeball.files.atomic import replacing
 from chromeball.files.sources import JPEG_BULK, MAX_PIXELS, check_file, check_size, holding
 from chromeball.progress import log
@@ -51,7 +51,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
     except UnidentifiedImageError as error:
         with path.open("rb") as file:
             if "HEIF" not in _FORMATS and file.read(12)[4:] in _HEIC_BRANDS:
-                raise ChromeballError(f"{path}: HEIC needs an extra: install chromeball[heic] (pillow-heif)") from error
+                require_extra(f"{path}: HEIC", "heic", "pillow_heif")
         raise ChromeballError(f"{path}: not a picture in a known format, or a damaged one") from error
     except DAMAGE as error:
         raise _damaged(path, error) from error

@@ -1,13 +1,12 @@
 """Camera RAW, developed to linear light by LibRaw."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import ChromeballError, cause, require_extra
 from chromeball.files.sources import check_file, check_size, holding
 
 RAW_SUFFIXES = (
@@ -22,7 +21,7 @@ def read_raw(path: Path, longest: int | None = None) -> Tensor:
     It is developed at half size if its longer side would still reach `longest`.
     """
     check_file(path)
-    require(find_spec("rawpy"), f"{path}: camera RAW needs an extra: install chromeball[raw] (rawpy)")
+    require_extra(f"{path}: camera RAW", "raw", "rawpy")
     import rawpy
 
     try:

@@ -1,11 +1,10 @@
 """What every input file must pass before it is decoded."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import ChromeballError, cause, explain_out_of_memory, require
 
 MAX_PIXELS = 300_000_000
 _TRUSTED_PIXELS, _PIXELS_A_BYTE = 64_000_000, 2000
@@ -41,13 +40,9 @@ def check_size(name: object, width: int, height: int, what: str = "it", bulk: fl
         )
 
 
-@contextmanager
-def holding(name: object) -> Iterator[None]:
+def holding(name: object) -> AbstractContextManager[None]:
     """Around the decoding of what may be too large."""
-    try:
-        yield
-    except MemoryError as error:
-        raise ChromeballError(f"{name}: there is not enough memory for it; it is damaged, or scale it down") from error
+    return explain_out_of_memory("it is damaged, or needs scaling down", file=name)
 
 
 def sha256(path: Path) -> str:

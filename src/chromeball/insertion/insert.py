@@ -3,12 +3,11 @@
 import math
 import os
 from dataclasses import replace
-from importlib.util import find_spec
 
 from torch import Tensor
 
 import chromeball
-from chromeball.errors import require
+from chromeball.errors import require, require_extra
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.composite import composite
@@ -49,10 +48,7 @@ def insert(
     light. Without a `probe`, one is estimated by `method`. A probe that was not made from this photo is first
     exposed to it, unless `expose` says otherwise.
     """
-    require(
-        find_spec("mitsuba") and find_spec("trimesh"),
-        "inserting objects needs an extra: install chromeball[insert] (Mitsuba and trimesh)",
-    )
+    require_extra("inserting objects", "insert", "mitsuba", "trimesh")
     from chromeball.insertion.layers import QUALITIES, render
 
     require(quality in QUALITIES, f"the quality is one of {', '.join(QUALITIES)}, not {quality!r}")

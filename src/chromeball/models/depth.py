@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from chromeball.files.pictures import to_tensor
-from chromeball.models.loading import load_model, reading
+from chromeball.models.loading import explain_bad_checkpoint, load_model
 
 
 class Depth:
@@ -17,7 +17,7 @@ class Depth:
         from transformers import DPTForDepthEstimation
 
         self.model = load_model(DPTForDepthEstimation, folder).float()
-        with reading(folder):
+        with explain_bad_checkpoint(folder):
             config = json.loads((folder / "preprocessor_config.json").read_bytes())
             self.size = (config["size"]["width"], config["size"]["height"])
             self.resample = config["resample"]

@@ -1,12 +1,11 @@
 """Where models run, in what precision, and with how much memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import psutil
 import torch
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import explain_out_of_memory, require
 
 GB = 10**9
 
@@ -39,20 +38,13 @@ def free_memory(device: torch.device) -> int:
     return psutil.virtual_memory().available
 
 
-def out_of_memory(device: torch.device, free: int, needed: int) -> ChromeballError:
-    return ChromeballError(
-        f"out of memory on {device}: {free / GB:.1f} GB was free and this job needs about {needed / GB:.1f} GB; "
+def memory_advice(free: int, needed: int) -> str:
+    """What to tell a user whose painting job does not fit. Both sizes are in bytes."""
+    return (
+        f"{free / GB:.1f} GB was free and this job needs about {needed / GB:.1f} GB: "
         "close other programs that use it, choose another --device, or use --method instant"
     )
 
 
-@contextmanager
-def needing(device: torch.device, needed: int) -> Iterator[None]:
-    """Explains a failed allocation. Only CUDA has an exception type of its own for one."""
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        signs = ("out of memory", "can't allocate memory")
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs):
-            raise out_of_memory(device, free_memory(device), needed) from error
-        raise
+def needing(device: torch.device, needed: int) -> AbstractContextManager[None]:
+    return explain_out_of_memory(memory_advice(free_memory(device), needed), device=device)

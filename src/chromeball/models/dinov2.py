@@ -14,12 +14,12 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
-from chromeball.models.loading import reading
+from chromeball.models.loading import explain_bad_checkpoint
 
 
 class Dinov2:
     def __init__(self, folder: Path, device: torch.device) -> None:
-        with reading(folder):
+        with explain_bad_checkpoint(folder):
             self.config = json.loads((folder / "config.json").read_bytes())
             stored = load_file(folder / "model.safetensors")
             self.weights = {name: values.to(device, torch.float32) for name, values in stored.items()}

@@ -8,22 +8,22 @@ from typing import Any
 
 import torch
 
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import ChromeballError, cause, is_out_of_memory, require
 
 CLIP_VOCABULARY = 49_408
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def explain_bad_checkpoint(path: Path) -> Iterator[None]:
     """Names a checkpoint in any failure to read it. The model libraries raise a dozen types for a damaged one."""
     require(
         path.name != "checkpoint.pt", f"{path}: is only for resuming a run; once that has finished, give its folder"
     )
     try:
         yield
-    except (ChromeballError, MemoryError, torch.OutOfMemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, ChromeballError) or is_out_of_memory(error):
+            raise
         raise ChromeballError(f"{path}: incomplete or damaged checkpoint ({cause(error)}); {_remedy(path)}") from error
 
 
@@ -40,7 +40,7 @@ def load_model(kind: Any, folder: Path, **options: Any) -> Any:
     Its weights are mapped from the file, not copied, so moving it with `to` never holds them twice.
     """
     half = any(folder.glob("*.fp16*.safetensors"))
-    with reading(folder), _quiet(kind):
+    with explain_bad_checkpoint(folder), _quiet(kind):
         require((folder / "config.json").is_file(), f"{folder}: the checkpoint has no config.json")
         model, report = kind.from_pretrained(
             folder,
@@ -62,7 +62,7 @@ def load_tokenizer(folder: Path) -> Any:
     require(
         not absent or (folder / "tokenizer.json").is_file(), f"{folder}: the tokenizer lacks its vocabulary {absent}"
     )
-    with reading(folder):
+    with explain_bad_checkpoint(folder):
         tokenizer = CLIPTokenizer.from_pretrained(folder, local_files_only=True)
     require(
         len(tokenizer) >= CLIP_VOCABULARY,

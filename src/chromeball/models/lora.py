@@ -11,7 +11,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from chromeball.errors import require
-from chromeball.models.loading import reading
+from chromeball.models.loading import explain_bad_checkpoint
 
 # The published files double the `unet.` prefix, which current diffusers cannot load. Files from peft say A and B.
 _KEY = re.compile(r"(?:unet\.)*(?P<layer>.+?)\.(?:lora[._](?P<part>down|up|A|B)\.weight|(?P<alpha>alpha))")
@@ -32,7 +32,7 @@ def read_lora(path: Path, model: nn.Module, scale: float) -> Lora:
     """Every layer in the file, scaled. It is an error if the model lacks any of them."""
     require(path.is_file(), f"{path}: no such file; a run of `chromeball train` writes it once it has finished")
     layers: dict[str, dict[str, Tensor]] = {}
-    with reading(path), safe_open(path, "pt") as file:
+    with explain_bad_checkpoint(path), safe_open(path, "pt") as file:
         settings = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))
         for key in file.keys():  # noqa: SIM118
             match = _KEY.fullmatch(key)

@@ -13,7 +13,7 @@ from chromeball.files.photos import fitted_size
 from chromeball.light.colour import srgb_to_linear
 from chromeball.models.devices import precision
 from chromeball.models.fetch import fetch
-from chromeball.models.loading import load_model, load_tokenizer, reading
+from chromeball.models.loading import explain_bad_checkpoint, load_model, load_tokenizer
 from chromeball.models.table import MARIGOLD_ALBEDO, MARIGOLD_NORMALS
 
 Target = Literal["normals", "albedo"]
@@ -30,7 +30,7 @@ class Marigold:
         for part in parts.values():
             torch.nn.Module.to(part, device, precision(device))
         kind = diffusers.MarigoldNormalsPipeline if target == "normals" else diffusers.MarigoldIntrinsicsPipeline
-        with reading(self.folder):
+        with explain_bad_checkpoint(self.folder):
             index = kind.load_config(self.folder)
             scheduler = getattr(diffusers, index["scheduler"][1]).from_pretrained(self.folder / "scheduler")
             parts |= {"scheduler": scheduler, "tokenizer": load_tokenizer(self.folder / "tokenizer")}

@@ -2,7 +2,6 @@
 
 import os
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -10,9 +9,9 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from chromeball.errors import require
+from chromeball.errors import require_extra
 from chromeball.models.fetch import fetch
-from chromeball.models.loading import reading
+from chromeball.models.loading import explain_bad_checkpoint
 from chromeball.models.table import MATTE
 
 _SIDE = 1024
@@ -21,10 +20,7 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 class Matting:
     def __init__(self, models: Path | None) -> None:
-        require(
-            find_spec("onnxruntime"),
-            "a subject with no alpha needs an extra: install chromeball[matte] (onnxruntime), or give --matte",
-        )
+        require_extra("finding the subject", "matte", "onnxruntime", alternative="give --matte FILE")
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
@@ -33,7 +29,7 @@ class Matting:
         options = onnxruntime.SessionOptions()
         options.enable_cpu_mem_arena, options.log_severity_level = False, 3  # the arena would keep gigabytes
         options.intra_op_num_threads = torch.get_num_threads()
-        with reading(folder / name):
+        with explain_bad_checkpoint(folder / name):
             self.session = onnxruntime.InferenceSession(folder / name, options, ["CPUExecutionProvider"])
         self.logits = lru_cache(1)(self._logits)
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import ChromeballError, require_extra
 from chromeball.parallel.options import ParallelOptions
 
 T = TypeVar("T")
@@ -35,7 +34,7 @@ def open_executor(spreading: ParallelOptions) -> Iterator[Executor]:
     if not spreading.on_cluster:
         yield _here
         return
-    require(find_spec("distributed"), "--workers and --scheduler need an extra: install chromeball[cluster] (Dask)")
+    require_extra("running on --workers or a --scheduler", "cluster", "distributed")
     from chromeball.parallel.cluster import connected
 
     with connected(spreading) as executor:

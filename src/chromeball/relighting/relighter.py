@@ -2,8 +2,8 @@
 
 import gc
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import explain_out_of_memory, require
 from chromeball.files.passes import label
 from chromeball.files.photos import PhotoSource, fitted_size
 from chromeball.files.pictures import strips, to_image, to_tensor
@@ -34,14 +34,14 @@ from chromeball.progress import log
 from chromeball.relighting.composite import Rows, backdrop, blank, covering, fill, read_background
 from chromeball.relighting.conditions import cover, glow, over_grey, stretch, truncated
 from chromeball.relighting.detail import Change
-from chromeball.relighting.maps import conditioning_map
-from chromeball.relighting.normals import LIFT, SIDES, blend, flattened
-from chromeball.relighting.physical import Shader
+from chromeball.relighting.iclight.normals import LIFT, SIDES, blend, flattened
+from chromeball.relighting.physical.shader import Shader
 from chromeball.relighting.settings import Model, Request, Sampling, Side, check_text
+from chromeball.relighting.trained.maps import conditioning_map
 
 if TYPE_CHECKING:
-    from chromeball.relighting.iclight import ICLight, Lights, Picture
-    from chromeball.relighting.trained import Trained
+    from chromeball.relighting.iclight.model import ICLight, Lights, Picture
+    from chromeball.relighting.trained.checkpoint import Trained
 
 Output = str | os.PathLike[str] | None
 
@@ -120,14 +120,14 @@ class Relighter:
         return replace(result, path=path and result.save(path, force))
 
     def ic_light(self, model: Model) -> "ICLight":
-        from chromeball.relighting.iclight import ICLight  # diffusers takes seconds to import
+        from chromeball.relighting.iclight.model import ICLight  # diffusers takes seconds to import
 
         return self._kept(
             f"IC-Light {model}", partial(ICLight, model, self.device, self.models, self.base, self.compile)
         )
 
     def trained(self, checkpoint: str | os.PathLike[str]) -> "Trained":
-        from chromeball.relighting.trained import Trained, locate
+        from chromeball.relighting.trained.checkpoint import Trained, locate
 
         path = locate(checkpoint)
         return self._kept(str(path), partial(Trained.load, path, self.device), path.stat().st_mtime_ns)
@@ -184,14 +184,8 @@ class Relighter:
             shown, light = _shown(subject, request.raw)(size), conditioning_map(probe.tensor * request.strength)
             return trained(to_tensor(shown)[None], light[None], request.seed, request.steps).cpu(), shown
 
-    @contextmanager
-    def _memory(self) -> Iterator[None]:
-        try:
-            yield
-        except torch.OutOfMemoryError as error:
-            raise ChromeballError(
-                f"out of memory on {self.device}: close other programs that use it, or choose a smaller --size"
-            ) from error
+    def _memory(self) -> AbstractContextManager[None]:
+        return explain_out_of_memory("close other programs that use it, or choose a smaller --size", device=self.device)
 
     def _redraw(
         self, result: Plate, subject: Subject, probe: Probe | None, background: Plate | None, request: Request

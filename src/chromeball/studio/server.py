@@ -4,19 +4,18 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import chromeball
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import ChromeballError, cause, require, require_extra
 
 
 @contextmanager
 def open_studio(port: int | None = None, browser: bool = False, **settings: Any) -> Iterator[str]:
     """Runs the studio for the length of a `with` block, and gives its address. `settings` are the `Estimator`'s."""
-    require(find_spec("gradio"), "the studio needs an extra: install chromeball[studio] (Gradio)")
+    require_extra("the studio", "studio", "gradio")
     require(port is None or 0 < port < 65536, f"the port must be from 1 to 65535, not {port}")
     # Gradio serves whatever is in its cache, which all its programs share by default, and its variables can
     # open more folders or turn on more servers. None of that is inherited.

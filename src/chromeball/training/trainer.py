@@ -21,7 +21,7 @@ from PIL import Image
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import explain_out_of_memory, require
 from chromeball.files.hashes import digest
 from chromeball.models.devices import choose_device, describe
 from chromeball.progress import log
@@ -237,11 +237,9 @@ def _accelerator(options: Training, half: str, sharing: Any) -> Iterator[Any]:
     try:
         accelerator = Accelerator(mixed_precision=precision, cpu=device.type == "cpu", kwargs_handlers=[sharing])
         accelerator.gradient_accumulation_steps = 1  # whatever the launcher says: the loop accumulates by itself
-        yield accelerator
-    except torch.OutOfMemoryError as error:
-        raise ChromeballError(
-            f"out of memory on {device.type}; trade --batch-size for --accumulation, and keep gradient checkpointing"
-        ) from error
+        remedy = "trade --batch-size for --accumulation, and keep gradient checkpointing"
+        with explain_out_of_memory(remedy, device=device.type):
+            yield accelerator
     finally:
         AcceleratorState._reset_state(True)  # it is global, and would bind the next run to this device and precision
 

@@ -11,7 +11,7 @@ import chromeball
 from chromeball.files.hdr import write_hdr
 from chromeball.light.colour import srgb_to_linear
 from chromeball.models import table
-from chromeball.relighting.maps import conditioning_map, shading_at
+from chromeball.relighting.trained.maps import conditioning_map, shading_at
 from chromeball.training.dataset import Dataset
 from chromeball.training.pairs.layout import Files
 from chromeball.training.pairs.photos import Photos

@@ -23,7 +23,7 @@ from chromeball.files.photos import Photo
 from chromeball.finish.finish import Evidence, Harden, unchanged
 from chromeball.light.camera import Camera
 from chromeball.light.frame import direction, lookup
-from chromeball.models.loading import reading
+from chromeball.models.loading import explain_bad_checkpoint
 
 HEAD_FILE = "head.safetensors"
 SHIPPED_HEAD = Path(__file__).with_name(HEAD_FILE)
@@ -114,7 +114,7 @@ def load_head(path: Path) -> Head:
     """From its file, or from the folder that holds it."""
     path = path / HEAD_FILE if path.is_dir() else path
     require(path.is_file(), f"{path}: no such file")
-    with reading(path), safe_open(path, "pt") as file:
+    with explain_bad_checkpoint(path), safe_open(path, "pt") as file:
         require(file.metadata() == _FORMAT, f"{path}: not a head from this version's `chromeball train instant`")
         tensors = load_file(path)
         head = Head([Member() for name in tensors if name.endswith(".summary")], tensors["spread"])

@@ -10,12 +10,12 @@ from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.denoiser import Denoiser
 from chromeball.diffusion.memory import Footprint, place, plan_memory, size_of, stream, streamable
 from chromeball.diffusion.painter import Painter
-from chromeball.errors import require
+from chromeball.errors import out_of_memory, require
 from chromeball.estimators.settings import Settings
 from chromeball.models.depth import Depth
-from chromeball.models.devices import GB, free_memory, needing, out_of_memory, precision
+from chromeball.models.devices import GB, free_memory, memory_advice, needing, precision
 from chromeball.models.fetch import fetch
-from chromeball.models.loading import load_model, reading
+from chromeball.models.loading import explain_bad_checkpoint, load_model
 from chromeball.models.lora import Lora, LoraSwitch, read_lora
 from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, LORA_FILE, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
 from chromeball.models.text import encode_sdxl
@@ -66,7 +66,7 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
     footprint = measure(settings, device, unet, controlnet, vae, depth.model, list(loras.values()))
     free = free_memory(device)
     if (plan := plan_memory(free, footprint)) is None:
-        raise out_of_memory(device, free, footprint.least)
+        raise out_of_memory(memory_advice(free, footprint.least), device=device)
     if plan.streamed:
         log.info("%.1f GB is free on %s, so %.1f GB of weights stay on the host", free / GB, device, plan.streamed / GB)
     if plan.tiled:
@@ -89,7 +89,7 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
 
 
 def load_scheduler(base: Path) -> Any:
-    with reading(base / "scheduler"):
+    with explain_bad_checkpoint(base / "scheduler"):
         # The paper's diffusers ended on the smallest sigma; today's default ends on zero.
         return UniPCMultistepScheduler.from_pretrained(base / "scheduler", final_sigmas_type="sigma_min")
 

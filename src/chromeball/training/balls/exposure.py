@@ -5,14 +5,13 @@ import random
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.errors import require
+from chromeball.errors import require, require_extra
 from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.light.ball import BallView, reflect, surface
 from chromeball.light.camera import Camera, pixel_centres
@@ -40,7 +39,7 @@ def exposure_dataset(
 ) -> Path:
     """Makes, or finishes, a dataset for `train_exposure` from folders of panoramas. Keywords are those of `Crops`."""
     options, sources = Crops(**settings), gather(panoramas, _panoramas_under)
-    require(find_spec("imagehash"), "finding duplicates needs an extra: install chromeball[train] (ImageHash)")
+    require_extra("finding duplicates", "train", "imagehash")
     return build_dataset(
         Path(output),
         "exposure",

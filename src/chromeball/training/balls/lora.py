@@ -2,11 +2,10 @@
 
 import os
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from chromeball.errors import require
+from chromeball.errors import require_extra
 from chromeball.models.table import LORA_FILE
 from chromeball.training.balls.settings import ExposureTraining, TurboTraining
 from chromeball.training.dataset import Dataset
@@ -23,7 +22,7 @@ def train_turbo(data: str | os.PathLike[str], output: str | os.PathLike[str], **
 
 
 def _train(kind: str, folder: Path, output: Path, options: ExposureTraining) -> Path:
-    require(find_spec("peft"), "training a LoRA needs an extra: install chromeball[train] (peft)")
+    require_extra("training a LoRA", "train", "peft")
     data = Dataset(folder, kind)
     from chromeball.training.balls.recipe import BallRecipe
     from chromeball.training.trainer import train

@@ -6,18 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cached_property, partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from chromeball.batch.jobs import find_photos
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import ChromeballError, require, require_extra
 from chromeball.estimators.settings import Settings
 from chromeball.files.hashes import digest
 from chromeball.files.pictures import write_png
-from chromeball.relighting.maps import split
+from chromeball.relighting.trained.maps import split
 from chromeball.training.dataset import Dataset
 from chromeball.training.pairs.layout import Files, find_files
 from chromeball.training.pairs.lightings import Lightings
@@ -59,7 +58,7 @@ def relight_dataset(
     sources += [Source(each.picture, each.name, details=(each, ())) for each in found if each.lightings is not None]
     settings: dict[str, Any] = {"size": pairing.size, "repeats": pairing.repeats}
     if photos:
-        require(find_spec("scipy"), "pairs from photos need an extra: install chromeball[train] (scipy)")
+        require_extra("making pairs from photos", "train", "scipy")
         settings |= {"ball_share": pairing.ball_share, "shadows": digest(*shadows.values()) if shadows else None}
         settings |= {} if pairing.ball_share == 0 else {"method": ball.method, **ball.recorded()}
     start = partial(_Maker, pairing, ball.absolute(), list(shadows), len(photos))

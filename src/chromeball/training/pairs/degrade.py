@@ -11,7 +11,7 @@ from chromeball.estimators.shading import SIDE
 from chromeball.light.colour import luminance
 from chromeball.light.exposure import percentile
 from chromeball.light.shading import ggx, shade, transport
-from chromeball.relighting.maps import conditioning_map, map_normals, shading_at
+from chromeball.relighting.trained.maps import conditioning_map, map_normals, shading_at
 from chromeball.synthetic.snapshots import oriented
 
 ALBEDOS = {"original": 30, "learned": 20 + 10 + 10, "l1": 15, "l0": 15}

@@ -13,7 +13,7 @@ from chromeball.errors import ChromeballError, require
 from chromeball.files.subjects import read_subject
 from chromeball.probe.probe import Probe
 from chromeball.relighting.conditions import over_grey
-from chromeball.relighting.maps import conditioning_map
+from chromeball.relighting.trained.maps import conditioning_map
 from chromeball.training.pairs.frames import shown, square_mask, square_picture
 from chromeball.training.pairs.layout import Files
 from chromeball.training.samples import Sample

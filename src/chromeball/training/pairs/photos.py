@@ -7,11 +7,10 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.errors import ChromeballError
+from chromeball.errors import ChromeballError, explain_out_of_memory
 from chromeball.estimators.estimator import Estimator
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.estimators.shading import SIDE, Shaded, ShadingEngine
@@ -25,7 +24,7 @@ from chromeball.models.marigold import Target
 from chromeball.models.matte import Matting
 from chromeball.models.surfaces import Passes, read_passes
 from chromeball.relighting.conditions import over_grey
-from chromeball.relighting.maps import conditioning_map
+from chromeball.relighting.trained.maps import conditioning_map
 from chromeball.training.pairs.degrade import ALBEDOS, degrade
 from chromeball.training.pairs.frames import shown, square_field, square_mask, square_picture
 from chromeball.training.pairs.layout import Files
@@ -161,8 +160,7 @@ class Photos:
 @contextmanager
 def _models() -> Iterator[None]:
     try:
-        yield
+        with explain_out_of_memory("close other programs that use the device, or give --method instant"):
+            yield
     except ChromeballError as error:
         raise ModelError(*error.args) from error
-    except torch.OutOfMemoryError as error:
-        raise ModelError("the GPU is out of memory: close other programs on it, or give --method instant") from error

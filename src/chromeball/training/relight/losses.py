@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from chromeball.relighting.mapped import MapModel, perceptron
+from chromeball.relighting.trained.model import MapModel, perceptron
 
 
 class Latents(NamedTuple):

@@ -19,10 +19,10 @@ from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.models.fetch import fetch
 from chromeball.models.loading import load_model
 from chromeball.progress import log
-from chromeball.relighting.flux import MappedFlux
-from chromeball.relighting.iclight import vae_precision
-from chromeball.relighting.mapped import Codec, MapModel
-from chromeball.relighting.trained import FAMILIES, FILE, Trained
+from chromeball.relighting.iclight.model import vae_precision
+from chromeball.relighting.trained.checkpoint import FAMILIES, FILE, Trained
+from chromeball.relighting.trained.flux import MappedFlux
+from chromeball.relighting.trained.model import Codec, MapModel
 from chromeball.training.dataset import Dataset
 from chromeball.training.relight.losses import Latents, Merger, losses
 from chromeball.training.relight.settings import RelightTraining, Stage, stages

@@ -17,7 +17,7 @@ from chromeball.diffusion.tuning import Replay, refit
 from chromeball.diffusion.window import Focus
 from chromeball.errors import require
 from chromeball.models.devices import precision
-from chromeball.models.loading import load_model, reading
+from chromeball.models.loading import explain_bad_checkpoint, load_model
 
 _KEPT_GRAPHS = 4
 """Both passes, at two sizes."""
@@ -29,7 +29,7 @@ def load_unet(base: Path, offsets: Path, inputs: int, dtype: torch.dtype) -> Any
     first = unet.conv_in.weight
     first.data = F.pad(first.data, (0, 0, 0, 0, 0, inputs - first.shape[1]))
     require(offsets.is_file(), f"{offsets}: no such file; put it there, or remove that folder to have it downloaded")
-    with reading(offsets), safe_open(offsets, "pt") as file:
+    with explain_bad_checkpoint(offsets), safe_open(offsets, "pt") as file:
         weights = dict(unet.named_parameters())
         require(
             {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118

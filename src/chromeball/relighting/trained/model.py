@@ -13,7 +13,7 @@ from chromeball.diffusion.loop import Schedule, denoise
 from chromeball.errors import require
 from chromeball.models.table import SD15, Checkpoint
 from chromeball.relighting.conditions import GREY
-from chromeball.relighting.maps import SIDE
+from chromeball.relighting.trained.maps import SIDE
 
 TOKENS = 3
 

@@ -13,7 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from chromeball.diffusion.loop import Schedule
 from chromeball.models.table import FLUX
-from chromeball.relighting.mapped import TOKENS, MapModel
+from chromeball.relighting.trained.model import TOKENS, MapModel
 
 PARTS = range(3)
 """The double-stream blocks, and each half of the single-stream ones."""

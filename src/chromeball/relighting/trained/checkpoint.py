@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from chromeball.errors import require
 from chromeball.files.atomic import replacing
 from chromeball.models.devices import precision
-from chromeball.models.loading import reading
-from chromeball.relighting.flux import MappedFlux
-from chromeball.relighting.iclight import vae_precision
-from chromeball.relighting.mapped import Codec, MapModel, MappedUNet
+from chromeball.models.loading import explain_bad_checkpoint
+from chromeball.relighting.iclight.model import vae_precision
+from chromeball.relighting.trained.flux import MappedFlux
+from chromeball.relighting.trained.model import Codec, MapModel, MappedUNet
 
 FORMAT = 1
 FILE = "relighter.safetensors"
@@ -51,7 +51,7 @@ class Trained:
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "Trained":
-        with reading(path), safe_open(path, "pt") as file:
+        with explain_bad_checkpoint(path), safe_open(path, "pt") as file:
             note = json.loads((file.metadata() or {}).get(_NOTE, "null"))
             require(note, f"{path}: is not a relighter; --checkpoint takes what `chromeball train relight` wrote")
             require(note["format"] == FORMAT, f"{path}: has format {note['format']}, not {FORMAT}; upgrade chromeball")

@@ -20,7 +20,7 @@ from chromeball.models.loading import load_model
 from chromeball.models.table import IC_LIGHT, SD15
 from chromeball.models.text import LongPrompts
 from chromeball.relighting.conditions import GREY, cover, ramp, stretch, truncated
-from chromeball.relighting.network import Network, load_unet
+from chromeball.relighting.iclight.network import Network, load_unet
 from chromeball.relighting.settings import Model, Sampling, Side, Size
 
 Picture = Callable[[Size], Image.Image]

@@ -1,0 +1,1 @@
+"""Relighting by IC-Light, with its published weights."""

@@ -1,0 +1,1 @@
+"""Relighting by shading normals and albedo under a probe, with no diffusion."""

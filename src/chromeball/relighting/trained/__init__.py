@@ -1,0 +1,1 @@
+"""Relighting by a model that `train relight` made, which reads the light as a map."""
