@@ -11,18 +11,37 @@ from chromeball.errors import ChromeballError, cause, require
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to write to, which becomes `path` once the block ends without error."""
+    """Yields a hidden path to write to, which becomes `path` once the block ends without error.
+
+    It replaces whatever is there, so it is for chromeball's own state. Results go through `outputs.Destination`.
+    """
+    with explain_write_failure(path), partial_file(path) as partial:
+        yield partial
+        flush_to_disk(partial)
+        partial.replace(path)
+
+
+@contextmanager
+def partial_file(path: Path) -> Iterator[Path]:
+    """An empty hidden file beside `path`, which is deleted unless the block renames it."""
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial.touch()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-        try:
-            yield partial
-            with partial.open("r+b") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        yield partial
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def explain_write_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise ChromeballError(f"{path}: cannot be written: {cause(error)}") from error
 
@@ -34,10 +53,8 @@ def write_text(path: Path, text: str) -> None:
 
 def check_writable(path: Path) -> None:
     """Refuses, before long work, a path whose folder can be neither written nor made."""
-    try:
+    with explain_write_failure(path):
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         require(folder.is_dir(), f"{path}: cannot be written: {folder} is not a folder")
         (folder / path.name).exists()  # raises if the name is too long
-    except OSError as error:
-        raise ChromeballError(f"{path}: cannot be written: {cause(error)}") from error
     require(os.access(folder, os.W_OK), f"{path}: cannot be written: {folder} is read-only")

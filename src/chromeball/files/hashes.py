@@ -1,15 +1,43 @@
-"""Quick ways to tell that nothing has changed."""
+"""How to tell that nothing has changed."""
 
 import hashlib
 import json
+import os
+import time
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+
+_SETTLED_SECONDS = 3
+"""FAT keeps dates to two seconds, so a file younger than this may change again and keep its date."""
 
 
 def digest(*causes: object) -> str:
     return hashlib.sha256(json.dumps(causes, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def content_hash(path: Path) -> str:
+    """The SHA-256 of a whole file. A process reads an unchanged file only once. Raises `OSError`."""
+    found = path.stat()
+    if time.time() - max(found.st_mtime, found.st_ctime) < _SETTLED_SECONDS:
+        return _read_hash(path)
+    return _remembered_hash(path.absolute(), (found.st_ino, *_dates(found)))
+
+
+@lru_cache(4096)
+def _remembered_hash(path: Path, version: tuple[int, ...]) -> str:
+    return _read_hash(path)
+
+
+def _read_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _dates(found: os.stat_result) -> tuple[int, int, int]:
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def stamp(path: Path) -> str:
