@@ -8,7 +8,6 @@ import argparse
 import json
 import random
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,7 +15,7 @@ import torch
 from benchmarks.scenes import FOLDS, split
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light
-from chromeball.finish.finish import finish
+from chromeball.finish.finish import Finished, finish
 from chromeball.finish.sun import PRIOR_FILE, restore_sun
 from chromeball.light.frame import turn
 from chromeball.light.measures import SUNNY_SHARE, sun_share
@@ -41,9 +40,11 @@ def main() -> None:
         kind = "sunny" if sun_share(scenes.load(index)) > SUNNY_SHARE else "other"
         for painter in ["perfect", "realistic"] * (2 if arguments.fit else 4):
             painted = paint(turn(scenes.load(index), chance.uniform(0, 360)), painter == "realistic", chance)
-            if (evidence := painted.evidence(True)).harden is restore_sun:
-                evidence = replace(evidence, harden=partial(restore_sun, prior=priors[fold]))
-            maps = [painted.evidence(False).radiance, finish(evidence, painted.photo)]
+            evidence = painted.evidence(True)
+            finished = finish(replace(evidence, clipped=False), painted.photo)
+            if evidence.clipped:
+                finished = Finished(*restore_sun(finished.ambient, torch.ones(256, 512), priors[fold]))
+            maps = [painted.evidence(False).radiance, finished.radiance]
             results.setdefault((painter, kind), []).append(
                 errors(spheres, light(spheres, maps), light(spheres, [painted.truth]))
             )

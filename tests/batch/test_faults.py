@@ -12,6 +12,7 @@ import pytest
 
 from chromeball import ChromeballError, Estimator, Probe
 from chromeball.batch.table import Table
+from chromeball.errors import PhotoError
 from chromeball.estimators.painted.rounds import SavedRounds
 from chromeball.estimators.shading import ShadingEngine
 
@@ -167,10 +168,10 @@ def test_loops_of_links_pipes_and_impossible_names(estimate, shoot, rows, write_
 
 
 def test_a_method_that_blames_a_photo_goes_on_and_one_that_blames_its_models_stops(estimate, rows, monkeypatch):
-    def sight(engine, photo, position):
-        raise ChromeballError(f"{blamed or photo.passes.subject.name}: is black")
+    def predict(engine, photos, positions):
+        raise ChromeballError(f"{blamed}: is damaged") if blamed else PhotoError(f"{photos[0].name}: is black")
 
-    monkeypatch.setattr(ShadingEngine, "sight", sight)
+    monkeypatch.setattr(ShadingEngine, "predict", predict)
     blamed = None
     assert (estimate(method="shading"), len(rows())) == ((0, 0, 4), 4)
     blamed = "a checkpoint"

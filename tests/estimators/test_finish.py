@@ -11,7 +11,8 @@ import chromeball
 from chromeball import ChromeballError, Probe
 from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
-from chromeball.finish.finish import Evidence, finish
+from chromeball.finish.evidence import Evidence
+from chromeball.finish.finish import finish
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
@@ -40,14 +41,14 @@ def room(light):
 
 def both(panorama, realistic, seed=0):
     painted = paint(panorama, realistic, random.Random(seed))
-    return painted.truth, painted.evidence(False).radiance, finish(painted.evidence(True), painted.photo)
+    return painted.truth, painted.evidence(False).radiance, finish(painted.evidence(True), painted.photo).radiance
 
 
 @given(st.floats(-4, 4), st.floats(50, 120))
 def test_a_map_at_any_exposure_comes_to_agree_with_the_photo(stops, fov):
     blobs = np.random.default_rng(0).integers(60, 200, (3, 4, 3), dtype=np.uint8)
     photo, camera = read_photo(Image.fromarray(blobs).resize((80, 60), Image.Resampling.BICUBIC), 80), Camera(fov)
-    radiance = finish(Evidence(torch.full((128, 256, 3), 2**stops), camera), photo)
+    radiance = finish(Evidence(torch.full((128, 256, 3), 2**stops), camera), photo).radiance
     points = 0.8 * pixel_centres(5, 5)
     assert torch.allclose(lookup(radiance, camera.rays(points)), sample(photo.linear(80), points), rtol=0.08)
     assert radiance[64, 0, 1] == pytest.approx(float(luminance(photo.linear(80)).mean()), rel=0.15)

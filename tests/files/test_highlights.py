@@ -14,10 +14,11 @@ from chromeball.errors import ChromeballError
 from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import read_photo
 from chromeball.files.plates import read_plate
-from chromeball.finish.finish import Evidence, finish
+from chromeball.finish.evidence import Evidence, KeyEvidence
+from chromeball.finish.finish import finish
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear
-from chromeball.light.frame import directions, energy, lookup, spot
+from chromeball.light.frame import directions, energy, lookup
 from chromeball.probe.preview import preview
 from chromeball.probe.probe import Record
 from tests.files.samples import ISO, STORED, app2, display_p3, dng, iso, jpeg, two_jpegs, ultra_hdr, xmp
@@ -194,6 +195,10 @@ def test_a_raw_that_cannot_be_read_gets_one_line(tmp_path, monkeypatch, fault):
         read_photo(tmp_path / "a.dng", 50)
 
 
+def sun_from(towards):
+    return KeyEvidence(sun_probability=1.0, sun=chromeball.Light(tuple(towards.tolist()), (1, 1, 1), 0.53))
+
+
 @pytest.mark.parametrize("fov", [30, 65, 120])
 @pytest.mark.parametrize("pixel", [(300, 400), (123, 677), (3, 250), (590, 9)])
 def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pixel):
@@ -201,8 +206,9 @@ def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pi
     towards = camera.rays(pixel_centres(600, 800)[pixel])
     linear[pixel] = 5 / ((camera.half_extent[0] / 400) ** 2 * float(-towards[2]) ** 3)
     write_hdr(tmp_path / "a.exr", linear, ".exr")
-    evidence = Evidence(torch.ones(128, 256, 3), camera, lambda radiance, unseen: radiance + 100)
-    radiance = finish(evidence, read_photo(tmp_path / "a.exr", 320))
+    evidence = Evidence(torch.ones(128, 256, 3), camera, sun_from(torch.tensor([0.0, 1, 0])))
+    photo = read_photo(tmp_path / "a.exr", 320)
+    radiance = finish(evidence, photo).times(photo.scale).radiance
     near = (directions(128) @ towards > math.cos(0.06))[..., None]
     assert energy(radiance * near).tolist() == pytest.approx([5] * 3, rel=0.08)
     assert (radiance * ~near).max() < 0.25
@@ -213,11 +219,8 @@ def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pi
 )
 def test_a_sun_may_be_guessed_only_where_the_photo_ran_out(tmp_path, name, lamp, sun):
     photo = read_photo(write(tmp_path / name, lamp), 160)
-    plain = finish(Evidence(torch.ones(64, 128, 3), CAMERA), photo)
-    guessed = finish(
-        Evidence(torch.ones(64, 128, 3), CAMERA, lambda each, _: each + spot(TOWARDS, 1, 64)[..., None]), photo
-    )
-    assert float(energy(guessed - plain)[1]) == pytest.approx(sun, abs=0.05)
+    key = finish(Evidence(torch.ones(64, 128, 3), CAMERA, sun_from(TOWARDS)), photo).key
+    assert bool(key and torch.tensor(key.direction) @ TOWARDS > math.cos(0.04)) == sun
 
 
 @pytest.mark.parametrize("method", ["instant", "turbo"])

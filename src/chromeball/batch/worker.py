@@ -12,14 +12,14 @@ import torch
 from chromeball.batch.jobs import Job
 from chromeball.batch.request import Request
 from chromeball.batch.table import Row, Table
-from chromeball.errors import ChromeballError, cause, require
-from chromeball.estimators.estimator import Estimator, Position
-from chromeball.estimators.instant.engine import InstantEngine
+from chromeball.errors import ChromeballError, PhotoError, cause, require
+from chromeball.estimators.engine import Position
+from chromeball.estimators.estimator import Estimator
 from chromeball.files.atomic import check_writable
 from chromeball.files.hashes import untouched
 from chromeball.files.photos import Photo
 from chromeball.files.pictures import check_png, read_note, write_png
-from chromeball.finish.finish import Evidence
+from chromeball.finish.evidence import Evidence
 from chromeball.parallel.executor import batched
 from chromeball.parallel.prefetch import ahead
 from chromeball.probe.lighting import summarise
@@ -65,7 +65,7 @@ class FolderWorker:
     def __init__(self, make: Callable[[], Estimator], request: Request, fingerprint: str, photos: int) -> None:
         self.estimator, self.request, self.fingerprint, self.photos = make(), request, fingerprint, photos
         self.size, self.lanes = 1, 1
-        if isinstance(self.estimator.engine, InstantEngine):
+        if self.estimator.engine.is_brief:
             on_cpu, cores = self.estimator.device.type == "cpu", torch.get_num_threads()
             self.size = request.batch_size or (8 if on_cpu else 32)
             lanes = max(count for count in (1, 2, 3, 4) if cores % count == 0 or (count == 2 and not on_cpu))
@@ -75,7 +75,7 @@ class FolderWorker:
     def __call__(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         opened = ahead(lambda batch: list(map(self._open, batch)), batched(tasks, self.size), self.lanes)
         shots = ((each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
-        for outcomes in ahead(self._write, map(self._sight, batched(shots, self.size)), self.lanes):
+        for outcomes in ahead(self._write, map(self._predict, batched(shots, self.size)), self.lanes):
             yield from outcomes
 
     def _open(self, task: Task) -> _Opened:
@@ -116,30 +116,28 @@ class FolderWorker:
             return False
         return all(read_note(ball) == _ball_note(record) for ball in self.request.ball_paths(job, position))
 
-    def _sight(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Evidence]]:
-        """With a evidence for each shot that needs one."""
+    def _predict(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Evidence]]:
+        """With evidence for each shot that needs it. A brief engine runs in whichever thread first asks for that."""
         needed, engine = [shot for shot in shots if shot[0].needs(shot[1])], self.estimator.engine
         if needed:
             engine.prepare(self.photos)
-        if isinstance(engine, InstantEngine):
-            return shots, engine.sights([opened.photo for opened, _ in needed])
-        sightings = []
-        for opened, position in needed:
-            try:
-                sightings.append(engine.sight(opened.photo, position))
-            except ChromeballError as error:
-                if not str(error).startswith(f"{opened.task.job.photo}: "):  # it blames the models, not the photo
-                    raise
-                opened.error = error
-        return shots, iter(sightings)
+        evidence = self._evidence(needed)
+        return shots, evidence if engine.is_brief else iter(list(evidence))
 
-    def _write(self, sighted: tuple[list[_Shot], Iterator[Evidence]]) -> list[Outcome]:
-        (shots, sightings), request = sighted, self.request
+    def _evidence(self, shots: list[_Shot]) -> Iterator[Evidence]:
+        photos, positions = [opened.photo for opened, _ in shots], [position for _, position in shots]
+        try:
+            yield from self.estimator.engine.predict(photos, positions)
+        except PhotoError as error:
+            for opened, _ in shots:
+                opened.error = error
+
+    def _write(self, predicted: tuple[list[_Shot], Iterator[Evidence]]) -> list[Outcome]:
+        (shots, pending), request = predicted, self.request
         outcomes, rows = list[Outcome](), defaultdict[Path, list[Row]](list)
         for opened, position in shots:
             job, probe = opened.task.job, None
-            if opened.needs(position):
-                evidence = next(sightings)
+            if opened.needs(position) and (evidence := next(pending, None)):
                 try:
                     probe = self.estimator.finished(opened.photo, position, evidence)
                 except ChromeballError as error:

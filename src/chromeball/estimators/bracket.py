@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.finish.finish import Evidence, unchanged
-from chromeball.finish.sun import restore_sun
+from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView, disc, unwrap_ball
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA
@@ -17,7 +16,7 @@ _FINEST = 1024
 _BEYOND_PAINTERS = 40
 
 
-def sight_bracket(
+def bracket_evidence(
     balls: Tensor, evs: Sequence[float], view: BallView, camera: Camera, height: int, finished: bool
 ) -> Evidence:
     """`balls` is `(exposures, size, size, 3)` of display values. Unfinished, the map is the paper's."""
@@ -26,10 +25,10 @@ def sight_bracket(
     if not finished:
         return Evidence(resize(merge_luminance(unwrap_ball(balls, fine, BallView()), evs), height), camera)
     merged = merge_colour(balls, evs)
-    harden = unchanged if _is_measured(balls, evs, merged) else restore_sun
+    clipped = not _is_measured(balls, evs, merged)
     if size > fine:
         merged = F.interpolate(merged.permute(2, 0, 1)[None], (fine, fine), mode="area")[0].permute(1, 2, 0)
-    return Evidence(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, harden)
+    return Evidence(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, clipped=clipped)
 
 
 def _is_measured(balls: Tensor, evs: Sequence[float], merged: Tensor) -> bool:

@@ -4,45 +4,33 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 import torch
 from PIL import Image
 
 from chromeball.errors import require
+from chromeball.estimators.engine import Engine, Position
 from chromeball.estimators.instant.engine import InstantEngine
-from chromeball.estimators.settings import CENTRE, Method, Settings, check_fov, check_position
+from chromeball.estimators.settings import CENTRE, EstimatorOptions, Method, Settings, check_fov, check_position
 from chromeball.estimators.shading import ShadingEngine
-from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, read_photo
-from chromeball.finish.finish import Evidence, finish
+from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
+from chromeball.finish.evidence import Evidence
+from chromeball.finish.finish import finish
 from chromeball.models.devices import GB, choose_device, describe, free_memory
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log, track
 
-Position = tuple[float, float]
 TURBO_NEEDS = 7 * GB
 """Free GPU memory at which `auto` takes `turbo`. An idle 8 GB card has it."""
-
-
-class Engine(Protocol):
-    longest: int
-    """It has no use for a photo with a longer side."""
-
-    def check(self, photo: Photo, position: Position) -> None:
-        """Refuses what it cannot do, without loading a model."""
-
-    def prepare(self, photos: int) -> None:
-        """Loads its models, if it has not yet, and readies them for a job of this length."""
-
-    def sight(self, photo: Photo, position: Position) -> Evidence: ...
 
 
 class Estimator:
     """Chooses its method and device at once, and loads its models at first use. Keywords are those of `Settings`."""
 
-    def __init__(self, method: Method = "auto", **settings: Any) -> None:
-        asked = Settings(method=method, **settings)
+    def __init__(self, method: Method = "auto", **options: Unpack[EstimatorOptions]) -> None:
+        asked = Settings(method=method, **options)  # type: ignore[arg-type]
         self.device = choose_device(asked.device)
         chosen, reason = choose_method(self.device) if method == "auto" else (method, "as asked")
         self.choice = f"{chosen} on {describe(self.device)}: {reason}"
@@ -78,11 +66,7 @@ class Estimator:
     def read(self, source: PhotoSource, positions: Sequence[Position] = (CENTRE,), fov: float | None = None) -> Photo:
         """The first half of a call: decodes the photo and checks the request. It loads no model."""
         check_fov(fov)
-        photo = (
-            self.engine.read(source)
-            if isinstance(self.engine, ShadingEngine)
-            else read_photo(source, self.engine.longest)
-        )
+        photo = self.engine.read(source)
         if fov is None:
             check_not_panorama(photo, source if isinstance(source, str | os.PathLike) else None)
         for position in positions:
@@ -92,12 +76,13 @@ class Estimator:
     def probe(self, photo: Photo, position: Position = CENTRE, job: int = 1) -> Probe:
         """The second half. `job` is how many photos there are in all, which decides whether compiling pays."""
         self.engine.prepare(job)
-        return self.finished(photo, position, self.engine.sight(photo, position))
+        return self.finished(photo, position, self.engine.predict([photo], [position])[0])
 
     def finished(self, photo: Photo, position: Position, evidence: Evidence) -> Probe:
         """What follows the models. It runs on the CPU, and in any thread."""
         settings = self.settings.recorded()
-        radiance = finish(evidence, photo if settings.get("finish") else None)
+        light = finish(evidence, photo if settings.get("finish") else None, self.settings.width // 2)
+        radiance = light.times(photo.scale).radiance
         if self.settings.paints:
             settings["position"] = list(position)
         if photo.aspect != photo.visible_aspect:
@@ -115,10 +100,14 @@ class Estimator:
 
 
 def estimate(
-    photo: PhotoSource, method: Method = "auto", fov: float | None = None, position: Position = CENTRE, **settings: Any
+    photo: PhotoSource,
+    method: Method = "auto",
+    fov: float | None = None,
+    position: Position = CENTRE,
+    **options: Unpack[EstimatorOptions],
 ) -> Probe:
     """The light in one photo. For several, make an `Estimator`, which loads its models once."""
-    return Estimator(method, **settings).at(photo, [position], fov)[0]
+    return Estimator(method, **options).at(photo, [position], fov)[0]
 
 
 def choose_method(device: torch.device) -> tuple[Method, str]:
@@ -131,7 +120,7 @@ def choose_method(device: torch.device) -> tuple[Method, str]:
     )
 
 
-def _engine(settings: Settings, device: torch.device) -> Engine:
+def _engine(settings: Settings, device: torch.device) -> Engine[Any]:
     if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in settings.used()]:
         log.warning("with these settings, %s ignores %s", settings.method, ", ".join(unused))
     if settings.paints:

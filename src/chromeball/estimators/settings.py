@@ -4,9 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
 from chromeball.errors import require
+
+if TYPE_CHECKING:
+    from chromeball.files.photos import PhotoSource
 
 Method = Literal["auto", "instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred", "shading"]
 CENTRE = (0.5, 0.5)
@@ -161,6 +164,42 @@ class Settings:
             converted |= {name: kind(value) for name in names if (value := getattr(self, name)) is not None}
         for name, value in converted.items():
             object.__setattr__(self, name, value)
+
+
+class EstimatorOptions(TypedDict, total=False):
+    """The keywords of `Estimator`, and of whatever makes one. `Settings` explains them and holds their defaults."""
+
+    seed: int
+    width: int
+    finish: bool
+    device: str | None
+    models: str | Path | None
+    head: str | Path | None
+    normals: "PhotoSource | None"
+    albedo: "PhotoSource | None"
+    fast: bool
+    ev: float | Sequence[float]
+    steps: int
+    guidance: float
+    prompt: str
+    dark_prompt: str
+    negative_prompt: str
+    base: str | Path | None
+    controlnet: str | Path | None
+    control_scale: float
+    turbo_lora: str | Path | None
+    turbo_lora_scale: float
+    exposure_lora: str | Path | None
+    exposure_lora_scale: float
+    swap_timestep: int
+    canvas: int
+    ball_size: int | None
+    rounds: int
+    balls_per_round: int
+    strength: float
+    refreshes: int
+    separate_contexts: bool
+    compile: bool | None
 
 
 _PASSES = ("normals", "albedo")

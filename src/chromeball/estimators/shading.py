@@ -5,18 +5,20 @@ that for the half of the map that faces the camera.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.errors import require
+from chromeball.errors import PhotoError, require
+from chromeball.estimators.engine import Position
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.pictures import strips
 from chromeball.files.subjects import read_subject
-from chromeball.finish.finish import Evidence
+from chromeball.finish.evidence import Evidence
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.light.fields import enlarged
 from chromeball.light.frame import angles, directions, lookup, resize, solid_angles
@@ -42,7 +44,7 @@ class Shaded(Photo):
 
 
 class ShadingEngine:
-    longest = 256
+    is_brief = False
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.surfaces = settings, Surfaces(device, settings.models)
@@ -51,14 +53,16 @@ class ShadingEngine:
         passes = read_passes(read_subject(source, highlights=True), self.settings.normals, self.settings.albedo)
         return Shaded(**vars(passes.subject.plate.photo), passes=passes)
 
-    def check(self, photo: Photo, position: tuple[float, float]) -> None:
+    def check(self, photo: Shaded, position: Position) -> None:
         require(position == CENTRE, "shading gives one light for the whole picture; leave out --position")
 
     def prepare(self, photos: int) -> None:
         """Only a missing pass needs a model."""
 
-    def sight(self, photo: Photo, position: tuple[float, float]) -> Evidence:
-        assert isinstance(photo, Shaded)
+    def predict(self, photos: Sequence[Shaded], positions: Sequence[Position]) -> list[Evidence]:
+        return [self._evidence(photo) for photo in photos]
+
+    def _evidence(self, photo: Shaded) -> Evidence:
         subject, size = photo.passes.subject, photo.passes.subject.plate.size
         normals, albedo = self.surfaces(photo.passes, self.settings.seed)
         sums = torch.zeros(3, SIDE, SIDE, 3, dtype=torch.float64)
@@ -67,9 +71,8 @@ class ShadingEngine:
             whole = subject.matte[rows] >= solid
             parts = subject.plate.rec709(rows), enlarged(albedo, size, rows), enlarged(normals, size, rows)
             sums += gather(*(part[whole] for part in parts))
-        require(
-            sums[0].any(), f"{subject.name}: it or its albedo is black wherever it has normals, so it shows no light"
-        )
+        if not sums[0].any():
+            raise PhotoError(f"{subject.name}: it or its albedo is black wherever it has normals, so it shows no light")
         seen = sums[1] > 0
         towards = torch.where(
             seen.any(-1, keepdim=True), F.normalize(sums[2].float(), dim=-1), facing(directions(SIDE))
@@ -77,7 +80,7 @@ class ShadingEngine:
         radiance = deconvolve(inpaint((sums[0] / sums[1]).float(), seen), seen, towards)
         smooth = lookup(radiance, directions(max(self.settings.width // 2, 4 * SIDE)))
         camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
-        return Evidence(resize(smooth, self.settings.width // 2), camera)
+        return Evidence(resize(smooth, self.settings.width // 2) / photo.scale, camera, calibrated=True)
 
 
 def facing(values: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from chromeball.errors import require
-from chromeball.estimators.bracket import sight_bracket
+from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
 from chromeball.files.photos import PhotoSource, check_not_panorama, read_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, opened, read_note, to_tensor
@@ -78,7 +78,8 @@ def unwrap(
         log.warning(
             "the ball at EV %g is brighter than the one at EV %g; are they in the order of --ev?", min(ev), max(ev)
         )
-    radiance = finish_map(sight_bracket(bracket, ev, view, seen, width // 2, finish), scene if finish else None)
+    evidence = bracket_evidence(bracket, ev, view, seen, width // 2, finish)
+    radiance = finish_map(evidence, scene if finish else None).times(scene.scale if scene else 1).radiance
     brightest = pictures[ev.index(max(ev))]
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
     source = scene or brightest

@@ -80,8 +80,8 @@ def _digests(settings: Settings) -> tuple[list[str], bool]:
 
 
 def _measure(estimator: Estimator, photos: list[Photo]) -> list[str]:
-    engine, fast, device = estimator.engine, estimator.settings, estimator.device
-    assert isinstance(engine, DiffusionEngine)
+    fast, device = estimator.settings, estimator.device
+    estimator.engine = engine = DiffusionEngine(fast, device)
     loras = engine.loaded[0].denoiser.loras.loras  # memory is planned for fast, which needs more
     lines = [f"{name} LoRA: all {len(layers)} layers matched" for name, layers in loras.items()]
     runs = {

@@ -1,8 +1,6 @@
 """The light above white in a linear, RAW or gain-map photo, on its way into the map."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,45 +8,32 @@ from torch import Tensor
 
 from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
-from chromeball.light.colour import luminance
 from chromeball.light.exposure import clipping
-from chromeball.light.frame import direction, resize, sample
-from chromeball.light.measures import SUNNY_SHARE, brightest_source, received
+from chromeball.light.frame import sample, texel_direction
 
 _MOST_SAMPLES = 2000
 """Along a side of the view."""
 
 
-class Highlights(NamedTuple):
-    view: tuple[slice, slice]
-    """The rows and columns of the map that hold the photo."""
-    excess: Tensor
-    """What the photo shows there above its white."""
-    clipped: Tensor
-    """1 where even that is only a lower bound, since the sensor or the gain map ran out."""
+def highlights(photo: Photo, camera: Camera, texels: tuple[slice, slice], height: int) -> tuple[Tensor, Tensor]:
+    """In some texels of a map: the photo's light above white, and 1 where even that is only a lower bound.
 
-    @classmethod
-    def of(cls, photo: Photo, camera: Camera, view: tuple[slice, slice], height: int) -> "Highlights":
-        """Each texel averages every pixel that it covers, so that a sun of one pixel keeps its energy."""
-        assert photo.hdr is not None
-        values = torch.dstack([(photo.hdr - 1).clamp(min=0), clipping(photo.hdr.amax(-1) / photo.ceiling)])
-        texel, (across, down) = math.pi / height, camera.half_extent
-        rows, columns = range(height)[view[0]], range(2 * height)[view[1]]
-        widest = texel * (1 + across**2 + down**2) * values.shape[1] / (2 * across)  # in pixels, at a corner
-        fine = max(1, min(math.ceil(1.5 * widest), _MOST_SAMPLES // max(len(rows), len(columns))))
-        polar, azimuth = (
-            (torch.arange(at.start * fine, at.stop * fine) + 0.5) * texel / fine for at in (rows, columns)
-        )
-        points = camera.project(direction(azimuth - math.pi, math.pi / 2 - polar[:, None]))
-        seen = sample(values, points) * (points.abs() <= 1).all(-1, keepdim=True)
-        texels = F.avg_pool2d(seen.movedim(-1, 0), fine).movedim(0, -1)
-        return cls(view, texels[..., :3], (4 * texels[..., 3]).clamp(max=1))
+    Each texel averages every pixel that it covers, so that a sun of one pixel keeps its energy.
+    """
+    assert photo.hdr is not None
+    excess = (photo.hdr - 1).clamp(min=0)
+    clipped = clipping(photo.hdr.amax(-1) / photo.ceiling)
+    rows, columns = range(height)[texels[0]], range(2 * height)[texels[1]]
 
-    def hardened(self, radiance: Tensor, unseen: Tensor, harden: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """No guess at a sun may change what the photo measured, or stand beside a sun that it measured."""
-        radiance[self.view] = radiance[self.view].maximum(self.excess)  # a light at the photo's edge does not fade
-        measured = torch.zeros_like(radiance)
-        measured[self.view] = self.excess * (1 - self.clipped[..., None])
-        if luminance(brightest_source(measured).energy) > SUNNY_SHARE * received(resize(radiance, 16), 16).max():
-            return radiance
-        return torch.where(unseen[..., None] < 0.5, radiance, harden(radiance, unseen))
+    across, down = camera.half_extent
+    pixels_per_radian = (1 + across**2 + down**2) * excess.shape[1] / (2 * across)  # at a corner, where it is most
+    wanted = math.ceil(1.5 * pixels_per_radian * math.pi / height)
+    samples = max(1, min(wanted, _MOST_SAMPLES // max(len(rows), len(columns))))
+
+    fine_rows = torch.arange(rows.start * samples, rows.stop * samples) + 0.5
+    fine_columns = torch.arange(columns.start * samples, columns.stop * samples) + 0.5
+    points = camera.project(texel_direction(fine_rows[:, None], fine_columns, height * samples))
+    inside = (points.abs() <= 1).all(-1, keepdim=True)
+    seen = sample(torch.dstack([excess, clipped]), points) * inside
+    means = F.avg_pool2d(seen.movedim(-1, 0), samples).movedim(0, -1)
+    return means[..., :3], (4 * means[..., 3]).clamp(max=1)

@@ -17,7 +17,8 @@ from torch import Tensor
 
 from chromeball.light.colour import luminance
 from chromeball.light.exposure import percentile
-from chromeball.light.frame import directions, energy, resize, rows_near, solid_angles, spot
+from chromeball.light.frame import directions, energy, lookup, resize, rows_near, solid_angles
+from chromeball.light.lights import Light
 from chromeball.light.measures import SUN_DEGREES, brightest_source, received
 
 PRIOR_FILE = Path(__file__).with_name("sun.json")
@@ -47,17 +48,20 @@ def shipped_prior() -> Tensor:
     return torch.tensor(json.loads(PRIOR_FILE.read_bytes()))
 
 
-def restore_sun(radiance: Tensor, unseen: Tensor, prior: Tensor | None = None) -> Tensor:
-    """`prior` takes a suspect's signs to its log odds of being a sun, its log strength, and its log red and blue."""
+def restore_sun(radiance: Tensor, sun_allowed: Tensor, prior: Tensor | None = None) -> tuple[Tensor, Light | None]:
+    """The map without its sun's remains, and that sun; or the same map and None.
+
+    `prior` takes a suspect's signs to its log odds of being a sun, its log strength, and its log red and blue.
+    """
     suspect = find_suspect(radiance)
     odds, strength, red, blue = suspect.signs @ (shipped_prior() if prior is None else prior)
-    if odds <= _LEAST_ODDS or not suspect.possible:
-        return radiance
+    if odds <= _LEAST_ODDS or not suspect.possible or lookup(sun_allowed[..., None], suspect.towards) < 0.5:
+        return radiance, None
     colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
     missing = max(suspect.ambient * float(strength.clamp(-1, 3).exp()), float(luminance(suspect.energy)))
-    cleared = _excess(radiance, suspect.towards, suspect.surroundings).neg_().add_(radiance)
-    sun = spot(suspect.towards, SUN_DEGREES / 2, len(radiance))[..., None]
-    return cleared.addcmul_(sun, colour * missing / luminance(colour))
+    cleared = radiance - _excess(radiance, suspect.towards, suspect.surroundings) * sun_allowed[..., None]
+    irradiance = colour * missing / luminance(colour)
+    return cleared, Light(tuple(suspect.towards.tolist()), tuple(irradiance.tolist()), SUN_DEGREES)
 
 
 def find_suspect(radiance: Tensor) -> Suspect:

@@ -33,10 +33,16 @@ def angle_between(a: Tensor, b: Tensor) -> Tensor:
     return torch.atan2(torch.linalg.cross(a, b).norm(dim=-1), (a * b).sum(-1))
 
 
+def texel_direction(rows: Tensor, columns: Tensor, height: int) -> Tensor:
+    """The directions of places in a map `height` high. They broadcast, and the first texel's centre is at 0.5."""
+    texel = math.pi / height
+    return direction(columns * texel - math.pi, math.pi / 2 - rows * texel)
+
+
 def directions(height: int, device: torch.device | str | None = None, rows: slice = slice(None)) -> Tensor:
     """The direction of every texel of a map, `(height, 2 * height, 3)`, or of some of its rows."""
-    ticks = (torch.arange(2 * height, device=device) + 0.5) * (math.pi / height)
-    return direction(ticks - math.pi, math.pi / 2 - ticks[:height, None][rows])
+    centres = torch.arange(2 * height, device=device) + 0.5
+    return texel_direction(centres[:height, None][rows], centres, height)
 
 
 def from_directions(height: int, colour: Callable[[Tensor], Tensor], device: torch.device | None = None) -> Tensor:
@@ -100,6 +106,17 @@ def resize(radiance: Tensor, height: int) -> Tensor:
     return _apply(across, _apply(down, radiance, -3), -2).contiguous()
 
 
+def enlarge(radiance: Tensor, height: int) -> Tensor:
+    """One map at another size: `lookup` at every texel if that is larger, and otherwise `resize`."""
+    rows, columns, channels = radiance.shape
+    if height <= rows:
+        return resize(radiance, height)
+    planes = radiance.permute(2, 0, 1)
+    down, across = (matrix.to(radiance.device) for matrix in _tents(rows, height))
+    wide = (planes.reshape(-1, columns) @ across).view(channels, rows, -1).permute(1, 2, 0)
+    return (down @ wide.flatten(1)).view(height, -1, channels)
+
+
 def turn(radiance: Tensor, yaw_degrees: float) -> Tensor:
     """Maps as seen after the camera turns to the right, to the nearest column."""
     return radiance.roll(-round(yaw_degrees / 360 * radiance.shape[-2]), -2)
@@ -132,6 +149,16 @@ def _overlaps(rows: int, columns: int, height: int) -> tuple[Tensor, Tensor]:
 
     old, new = (torch.linspace(0, 1, count + 1, dtype=torch.float64) for count in (columns, 2 * height))
     return shares(_row_edges(rows), _row_edges(height)), shares(old, new)
+
+
+@lru_cache(maxsize=8)
+def _tents(rows: int, height: int) -> tuple[Tensor, Tensor]:
+    """The weights of bilinear interpolation down a map, and across it and its seam."""
+    places = (torch.arange(2 * height) + 0.5) * (rows / height) - 0.5
+    nodes = torch.arange(2 * rows)
+    down = places[:height, None].clamp(0, rows - 1) - nodes[:rows]
+    across = (places - nodes[:, None] + rows) % (2 * rows) - rows
+    return (1 - down.abs()).clamp(min=0), (1 - across.abs()).clamp(min=0)
 
 
 def _apply(matrix: Tensor, values: Tensor, dim: int) -> Tensor:

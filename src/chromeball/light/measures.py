@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.light.colour import luminance
-from chromeball.light.frame import direction, directions, solid_angles
+from chromeball.light.frame import directions, solid_angles
 from chromeball.light.shading import cosine_transport, shade
 
 SUN_DEGREES = 0.53
@@ -59,11 +59,11 @@ def brightest_source(radiance: Tensor, radius_degrees: float = 1.5) -> Source:
         brightness = F.avg_pool2d(brightness, (2 * reach + 1, 1), 1, (reach, 0))
     row, column = divmod(int(brightness.argmax()), width)
     margin = 2 * reach + 3
-    rows = torch.arange(max(row - margin, 0), min(row + margin + 1, height))
+    rows = slice(max(row - margin, 0), row + margin + 1)
     step = math.pi / height
-    rays = direction((torch.arange(width) + 0.5) * step - math.pi, math.pi / 2 - (rows[:, None] + 0.5) * step)
+    rays = directions(height, rows=rows)
     light = radiance[rows] * solid_angles(height)[rows, :, None]
-    towards, limit = rays[row - rows[0], column], math.cos(max(math.radians(radius_degrees), 1.25 * step))
+    towards, limit = rays[row - rows.start, column], math.cos(max(math.radians(radius_degrees), 1.25 * step))
     for _ in range(2):  # move to the centre of what is inside
         inside = light * (rays @ towards >= limit)[..., None]
         towards = F.normalize(((luminance(inside)[..., None]) * rays).sum((0, 1)) + 1e-20 * towards, dim=0, eps=1e-30)

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.estimators.bracket import sight_bracket
+from chromeball.estimators.bracket import bracket_evidence
 from chromeball.files.photos import Photo
 from chromeball.files.pictures import to_image
-from chromeball.finish.finish import Evidence
+from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import PAPER_GAMMA, linear_to_srgb, luminance, to_bytes
@@ -30,29 +30,29 @@ class Painted(NamedTuple):
     balls: Tensor
 
     def evidence(self, finished: bool) -> Evidence:
-        return sight_bracket(self.balls / 255, EVS, self.view, self.camera, 256, finished)
+        return bracket_evidence(self.balls / 255, EVS, self.view, self.camera, 256, finished)
 
 
-def paint(panorama: Tensor, realistic: bool, chance: random.Random) -> Painted:
+def paint(panorama: Tensor, realistic: bool, rng: random.Random) -> Painted:
     """A perfect painter only clips and rounds.
 
     A realistic one also errs as the published weights are reported to: it blurs bright lights and caps them
     between 3 and 10, shifts each ball, and darkens the bracket by 0.7 to 2.7 and 2.5 to 5.3 stops for 2.5 and 5.
     """
-    camera = Camera(chance.uniform(55, 80), 4 / 3)
+    camera = Camera(rng.uniform(55, 80), 4 / 3)
     seen = camera.photograph(panorama, 192, 256)
-    gain = gain_to(seen, 99, 0.9**PAPER_GAMMA) if chance.random() < 0.5 else gain_to(seen, 50, chance.uniform(0.1, 0.3))
+    gain = gain_to(seen, 99, 0.9**PAPER_GAMMA) if rng.random() < 0.5 else gain_to(seen, 50, rng.uniform(0.1, 0.3))
     photo = Photo(to_image(to_bytes(linear_to_srgb(seen * gain))), camera.aspect)
     view = BallView.in_picture(camera, 0.25)
     ball = F.avg_pool2d(render_ball(panorama * gain, 2 * _SIZE, view).permute(2, 0, 1), 2).permute(1, 2, 0)
     balls, evs = [ball] * len(EVS), list(EVS)
     if realistic:
-        ball = ball * 2 ** chance.uniform(-0.7, 0.7)
-        ball = ball.clamp(max=1) + _blurred((ball - 1).clamp(min=0), chance.uniform(0.7, 2.5))
-        ball = ball * (chance.uniform(3, 10) / luminance(ball).clamp(min=1e-9)).clamp(max=1)[..., None]
-        shifts = [torch.tensor([chance.gauss(0, 1.2), chance.gauss(0, 1.2)]) * (2 / _SIZE) for _ in EVS]
+        ball = ball * 2 ** rng.uniform(-0.7, 0.7)
+        ball = ball.clamp(max=1) + _blurred((ball - 1).clamp(min=0), rng.uniform(0.7, 2.5))
+        ball = ball * (rng.uniform(3, 10) / luminance(ball).clamp(min=1e-9)).clamp(max=1)[..., None]
+        shifts = [torch.tensor([rng.gauss(0, 1.2), rng.gauss(0, 1.2)]) * (2 / _SIZE) for _ in EVS]
         balls = [sample(ball, pixel_centres(_SIZE, _SIZE) + shift) for shift in shifts]
-        kept = chance.random()
+        kept = rng.random()
         evs = [0, -0.7 - 2 * kept, -2.5 - 2.8 * kept]
     bracket = torch.stack([to_bytes((ball * 2**ev) ** (1 / PAPER_GAMMA)) for ball, ev in zip(balls, evs, strict=True)])
     return Painted(panorama * gain, photo, camera, view, bracket)

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.finish.finish import finish, unchanged
+from chromeball.finish.finish import finish
 from chromeball.finish.sun import find_suspect
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, turn
@@ -31,10 +31,10 @@ def collect_cases(panoramas: Iterable[Tensor], views: int = 6, seed: int = 0) ->
         sunny = bool(sun_share(panorama) > SUNNY_SHARE)
         for view in range(views):
             painted = paint(turn(panorama, chance.uniform(0, 360)), view % 2 == 1, chance)
-            if (evidence := painted.evidence(True)).harden is unchanged:
+            if not (evidence := painted.evidence(True)).clipped:
                 continue
-            soft = replace(evidence, harden=unchanged)
-            suspect, sun = find_suspect(finish(soft, painted.photo)), brightest_source(painted.truth)
+            soft = replace(evidence, clipped=False)
+            suspect, sun = find_suspect(finish(soft, painted.photo).ambient), brightest_source(painted.truth)
             if not suspect.possible:
                 continue
             found = sunny and bool(angle_between(suspect.towards, sun.towards) < 0.2)

@@ -4,18 +4,18 @@ import torch
 from torch import Tensor
 
 from chromeball.light.frame import directions, resize, spot
+from chromeball.light.lights import Light
 from chromeball.light.measures import SUN_DEGREES, contrast_stops, received, stops_within
 
 
-def add_sun(radiance: Tensor, unseen: Tensor, towards: Tensor, colour: Tensor, contrast: float) -> Tensor:
-    """In the nearest texel where the photo does not rule one out."""
-    rays = directions(len(radiance)).view(-1, 3)
-    towards = rays[(rays @ towards).add_(unseen.flatten() > 0.9, alpha=2).argmax()]
+def sun_for_contrast(radiance: Tensor, towards: Tensor, colour: Tensor, contrast: float) -> Light:
+    """The sun of this direction and colour that brings a map to `contrast` stops."""
     sun = spot(towards, SUN_DEGREES / 2, len(radiance))[..., None]
     soft, hard = received(torch.stack([resize(radiance, 16), resize(sun, 16) * colour]), 16)
     strengths = soft.max() * torch.logspace(-2, 5, 113, base=2)
     miss = (stops_within(soft + strengths[:, None] * hard) - contrast).abs()
-    return radiance.addcmul(sun, strengths[miss.argmin()] * colour)
+    irradiance = strengths[miss.argmin()] * colour
+    return Light(tuple(towards.tolist()), tuple(irradiance.tolist()), SUN_DEGREES)
 
 
 def deepen_shade(radiance: Tensor, towards: Tensor, contrast: float) -> Tensor:

@@ -1,9 +1,8 @@
 """The `instant` estimator."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,16 +12,17 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from chromeball.errors import require
+from chromeball.estimators.engine import Position
 from chromeball.estimators.instant.backbone import Backbone, input_size
-from chromeball.estimators.instant.contrast import add_sun, deepen_shade
+from chromeball.estimators.instant.contrast import deepen_shade, sun_for_contrast
 from chromeball.estimators.instant.head import Head, Member
 from chromeball.estimators.instant.sky import confidence, likeliest, soft_light
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.atomic import replacing
-from chromeball.files.photos import Photo
-from chromeball.finish.finish import Evidence, Harden, unchanged
+from chromeball.files.photos import Photo, PhotoSource, read_photo
+from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.light.camera import Camera
-from chromeball.light.frame import direction, lookup
+from chromeball.light.frame import directions, lookup
 from chromeball.models.loading import explain_bad_checkpoint
 
 HEAD_FILE = "head.safetensors"
@@ -43,15 +43,20 @@ class _Guess(NamedTuple):
 
 
 class InstantEngine:
+    is_brief = True
+
     def __init__(self, settings: Settings, device: torch.device) -> None:
-        self.settings, self.device, self.longest = settings, device, max(320, settings.width // 3)
+        self.settings, self.device = settings, device
 
     @cached_property
     def loaded(self) -> tuple[Head, Backbone]:
         head = load_head(self.settings.head or SHIPPED_HEAD)
         return head.to(self.device), Backbone(self.settings.models, self.device)
 
-    def check(self, photo: Photo, position: tuple[float, float]) -> None:
+    def read(self, source: PhotoSource) -> Photo:
+        return read_photo(source, max(320, self.settings.width // 3))
+
+    def check(self, photo: Photo, position: Position) -> None:
         require(
             position == CENTRE, "instant gives the light at the camera; --position needs a method that paints a ball"
         )
@@ -59,18 +64,14 @@ class InstantEngine:
     def prepare(self, photos: int) -> None:
         self.loaded  # noqa: B018
 
-    def sight(self, photo: Photo, position: tuple[float, float]) -> Evidence:
-        return next(self.sights([photo]))
-
-    def sights(self, photos: Sequence[Photo]) -> Iterator[Evidence]:
-        """In one batch for each shape of photo. A full-size map is made only when its turn comes."""
+    def predict(self, photos: Sequence[Photo], positions: Sequence[Position]) -> list[Evidence]:
+        """In one batch for each shape of photo."""
         shapes, guesses = defaultdict(list), dict[int, _Guess]()
         for index, photo in enumerate(photos):
             shapes[input_size(photo.visible_aspect)].append(index)
         for indices in shapes.values():
             guesses.update(zip(indices, self._guess([photos[index] for index in indices]), strict=True))
-        for index in range(len(photos)):
-            yield self._mapped(guesses[index])
+        return [_evidence(guesses[index]) for index in range(len(photos))]
 
     @torch.no_grad()
     def _guess(self, photos: Sequence[Photo]) -> list[_Guess]:
@@ -91,23 +92,16 @@ class InstantEngine:
         numbers = (part.tolist() for part in (sky.contrast_stops, sky.sunny, confidence(sky.key, towards)))
         return [_Guess(*parts) for parts in zip(cameras, *tensors, *numbers, strict=True)]
 
-    def _mapped(self, guess: _Guess) -> Evidence:
-        level, to_level = guess.soft, guess.camera.to_level()
-        harden: Harden = partial(
-            add_sun, towards=guess.towards @ to_level, colour=guess.colour, contrast=guess.contrast
-        )
-        if guess.sunny <= 0:
-            level, harden = deepen_shade(level, guess.towards, guess.contrast), unchanged
-        radiance = lookup(level, _turned_directions(self.settings.width // 2, to_level)).contiguous()
-        return Evidence(radiance, guess.camera, harden, confidence=round(guess.confidence, 3))
 
-
-def _turned_directions(height: int, rotation: Tensor) -> Tensor:
-    """`directions(height) @ rotation.T`. A turned row is a mix of a turned horizon and a turned zenith."""
-    ticks = (torch.arange(2 * height) + 0.5) * (math.pi / height)
-    horizon, elevations = direction(ticks - math.pi, torch.zeros(1)), math.pi / 2 - ticks[:height, None]
-    zenith = rotation[:, 1, None, None] * elevations.sin()
-    return zenith.addcmul(elevations.cos(), (rotation @ horizon.T)[:, None]).movedim(0, -1)
+def _evidence(guess: _Guess) -> Evidence:
+    level, sun = guess.soft, None
+    if guess.sunny > 0:
+        sun = sun_for_contrast(level, guess.towards, guess.colour, guess.contrast)
+    else:
+        level = deepen_shade(level, guess.towards, guess.contrast)
+    radiance = lookup(level, directions(len(level)) @ guess.camera.to_level().T)
+    key = KeyEvidence(sun_probability=float(torch.tensor(guess.sunny).sigmoid()), sun=sun)
+    return Evidence(radiance, guess.camera, key, smooth=True, confidence=round(guess.confidence, 3))
 
 
 def load_head(path: Path) -> Head:

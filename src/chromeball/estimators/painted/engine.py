@@ -1,7 +1,7 @@
 """The estimator for every method that paints."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,14 +12,15 @@ from chromeball.diffusion.canvas import Placement, letterbox
 from chromeball.diffusion.memory import Footprint
 from chromeball.diffusion.painter import Painter
 from chromeball.errors import ChromeballError
-from chromeball.estimators.bracket import sight_bracket
+from chromeball.estimators.bracket import bracket_evidence
+from chromeball.estimators.engine import Position
 from chromeball.estimators.painted.recipes import RECIPES, Job
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
 from chromeball.estimators.painted.setup import load_painter, locate
 from chromeball.estimators.settings import Settings, ball_label
-from chromeball.files.photos import Photo
+from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.files.pictures import to_image
-from chromeball.finish.finish import Evidence
+from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.models.devices import needing
@@ -32,8 +33,10 @@ _COMPILE_AFTER_STEPS = 80 * 90
 
 
 class DiffusionEngine:
+    is_brief = False
+
     def __init__(self, settings: Settings, device: torch.device) -> None:
-        self.settings, self.device, self.longest = settings, device, settings.canvas
+        self.settings, self.device = settings, device
 
     @cached_property
     def loaded(self) -> tuple[Painter, Footprint]:
@@ -41,7 +44,10 @@ class DiffusionEngine:
             log.info("with the published weights, expect about %s a photo on this CPU", _expected_time(self.settings))
         return load_painter(self.settings, self.device)
 
-    def check(self, photo: Photo, position: tuple[float, float]) -> None:
+    def read(self, source: PhotoSource) -> Photo:
+        return read_photo(source, self.settings.canvas)
+
+    def check(self, photo: Photo, position: Position) -> None:
         try:
             self._place(photo, position)
         except ChromeballError as error:
@@ -55,7 +61,10 @@ class DiffusionEngine:
         if repaid if self.settings.compile is None else self.settings.compile:
             painter.compile()
 
-    def sight(self, photo: Photo, position: tuple[float, float]) -> Evidence:
+    def predict(self, photos: Sequence[Photo], positions: Sequence[Position]) -> list[Evidence]:
+        return [self._evidence(photo, position) for photo, position in zip(photos, positions, strict=True)]
+
+    def _evidence(self, photo: Photo, position: Position) -> Evidence:
         settings = self.settings
         job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
@@ -66,12 +75,10 @@ class DiffusionEngine:
         }
         camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
         view = BallView.in_picture(camera, settings.diameter / settings.canvas, position)
-        evidence = sight_bracket(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
+        evidence = bracket_evidence(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
         return replace(evidence, balls=pictures)
 
-    def paint(
-        self, photo: Photo, position: tuple[float, float], recipe: Callable[[Job], Tensor], seed: int
-    ) -> tuple[Job, Tensor]:
+    def paint(self, photo: Photo, position: Position, recipe: Callable[[Job], Tensor], seed: int) -> tuple[Job, Tensor]:
         """The finished job, and the recipe's bracket."""
         settings, (painter, footprint) = replace(self.settings, seed=seed), self.loaded
         job = Job(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
@@ -84,7 +91,7 @@ class DiffusionEngine:
             job.medians.discard()
         return job, balls
 
-    def _place(self, photo: Photo, position: tuple[float, float]) -> Placement:
+    def _place(self, photo: Photo, position: Position) -> Placement:
         return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, position)
 
 

@@ -13,7 +13,7 @@ from chromeball.estimators.painted.recipes import median_rounds
 from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import CENTRE, Settings
 from chromeball.files.hashes import digest, stamp
-from chromeball.files.photos import Photo, check_not_panorama, read_photo
+from chromeball.files.photos import Photo, check_not_panorama
 from chromeball.light.exposure import merge_luminance
 from chromeball.models.devices import choose_device
 from chromeball.models.fetch import spellings
@@ -72,7 +72,7 @@ class _Medians:
         self.painting, self.photos = DiffusionEngine(settings, choose_device(device)), photos
 
     def read(self, source: Source) -> tuple[str, Photo]:
-        photo = read_photo(source.path, self.painting.longest)
+        photo = self.painting.read(source.path)
         check_not_panorama(photo, source.path, "crop it a little")
         self.painting.check(photo, CENTRE)
         return source.name, photo

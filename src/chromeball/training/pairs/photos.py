@@ -127,7 +127,7 @@ class Photos:
         """Always over the learned albedo: the other choices keep most of the shading, and would leave a flat map."""
         photo = passes.subject.plate.photo
         shaded = Shaded(**vars(photo), passes=passes._replace(albedo=self._pass(passes, "albedo")))
-        return self.shading.sight(shaded, CENTRE).radiance / photo.scale
+        return self.shading.predict([shaded], [CENTRE])[0].radiance
 
     def _borrowed(self, lenders: Sequence[Files], chance: random.Random) -> Tensor:
         while True:  # the borrower is among them

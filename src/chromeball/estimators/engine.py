@@ -1,0 +1,33 @@
+"""The protocol that every method follows."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+from chromeball.files.photos import Photo, PhotoSource
+from chromeball.finish.evidence import Evidence
+
+Position = tuple[float, float]
+"""A place in a photo, in shares of its width and height."""
+PhotoT = TypeVar("PhotoT", bound=Photo)
+
+
+class Engine(Protocol[PhotoT]):
+    """Turns photos into evidence. It knows nothing of probes, outputs or folders."""
+
+    is_brief: bool
+    """`predict` takes moments and gains from a batch, and once prepared it may run in several threads.
+
+    Otherwise it is best given one photo at a time, in the thread that Ctrl-C reaches.
+    """
+
+    def read(self, source: PhotoSource) -> PhotoT:
+        """Decodes as much of a photo as `predict` has a use for. It loads no model."""
+
+    def check(self, photo: PhotoT, position: Position) -> None:
+        """Refuses what it cannot do, without loading a model."""
+
+    def prepare(self, photos: int) -> None:
+        """Loads its models, if it has not yet, and readies them for a job of this length."""
+
+    def predict(self, photos: Sequence[PhotoT], positions: Sequence[Position]) -> list[Evidence]:
+        """For each photo, the evidence at its position. A `PhotoError` blames a photo, and any other the models."""

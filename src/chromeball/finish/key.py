@@ -1,0 +1,76 @@
+"""The one place where evidence on the key light is combined, and where the key is chosen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.finish.evidence import KeyEvidence
+from chromeball.light.frame import directions, enlarge, solid_angles
+from chromeball.light.lights import Light
+
+_GRID = 90
+"""Rows of the grid on which distributions are multiplied."""
+_LEAST_DENSITY = 1e-5
+"""Per steradian. No source is so sure that it rules a direction out against all others."""
+_PEAK_DEGREES = 12
+"""The radius within which probability counts as one peak."""
+
+
+def combine_keys(sources: Sequence[KeyEvidence]) -> KeyEvidence:
+    """Takes the sources as independent: their distributions multiply, and so do their odds of a sun.
+
+    The lights are those of the first source that has them. Where several sources give a distribution, the sun
+    moves to the peak of the product.
+    """
+    distributions = [source.distribution for source in sources if source.distribution is not None]
+    probabilities = [source.sun_probability for source in sources if source.sun_probability is not None]
+    sun = next((source.sun for source in sources if source.sun), None)
+    soft = next((source.soft for source in sources if source.soft), None)
+
+    distribution = distributions[0] if distributions else None
+    if len(distributions) > 1:
+        product = torch.stack([density(each, _GRID) for each in distributions]).log().sum(0)
+        distribution = (product + solid_angles(_GRID).log()).flatten().softmax(0).view_as(product)
+        sun = sun and pointed(sun, likeliest(distribution))
+    probability = float(torch.tensor(probabilities).logit(1e-4).sum().sigmoid()) if probabilities else None
+    return KeyEvidence(distribution, probability, sun, soft)
+
+
+def is_sunny(key: KeyEvidence) -> bool:
+    return key.sun is not None and (key.sun_probability or 0) > 0.5
+
+
+def density(distribution: Tensor, height: int) -> Tensor:
+    """A distribution's probability per steradian, smoothly interpolated to a grid `height` high."""
+    coarse = (distribution / solid_angles(len(distribution))).clamp(min=_LEAST_DENSITY)
+    return enlarge(coarse.log()[..., None], height)[..., 0].exp()
+
+
+def likeliest(distribution: Tensor) -> Tensor:
+    """The centre of a distribution's strongest peak. A plain mean would point up when the azimuth is in doubt."""
+    rays = directions(len(distribution)).flatten(0, 1)
+    probabilities = distribution.flatten()
+    sharpness = 1 / math.radians(_PEAK_DEGREES) ** 2
+
+    def nearby(towards: Tensor) -> Tensor:
+        return probabilities * (sharpness * (towards @ rays.T - 1)).clamp(min=-30).exp()
+
+    starts = rays[probabilities.topk(min(32, len(rays))).indices]
+    towards = starts[nearby(starts).sum(-1).argmax()]
+    for _ in range(6):
+        towards = F.normalize(nearby(towards) @ rays, dim=0)
+    return towards
+
+
+def pointed(light: Light, towards: Tensor) -> Light:
+    """The same light from another direction."""
+    return replace(light, direction=tuple(towards.tolist()))
+
+
+def scaled(light: Light, gain: float | Tensor) -> Light:
+    """The same light times one gain, or times a gain for each channel."""
+    return replace(light, irradiance=tuple((torch.tensor(light.irradiance) * gain).tolist()))
