@@ -9,6 +9,7 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.light.frame import lookup
+from chromeball.light.numbers import finite, finite_tuple
 
 DEFAULT_FOV_DEGREES = 65.0
 """About a phone's main lens."""
@@ -28,9 +29,23 @@ class Camera:
     """Positive lowers the camera's right side."""
     height_metres: float = 1.5
     """Above the ground."""
+    size: tuple[int, int] | None = None
+    """The upright photo's width and height in pixels, where they are known."""
 
     def __post_init__(self) -> None:
+        for name in ("fov_degrees", "aspect", "pitch_degrees", "roll_degrees", "height_metres"):
+            object.__setattr__(self, name, finite(getattr(self, name), f"the camera's {name}"))
         require(0 < self.fov_degrees < 180, f"the field of view must lie between 0 and 180, not {self.fov_degrees:g}")
+        require(
+            1e-6 < self.aspect < 1e6, f"the camera's aspect is a picture's width over its height, not {self.aspect:g}"
+        )
+        require(0 <= self.height_metres < 1e9, f"the camera's height cannot be {self.height_metres:g} metres")
+        tilt = max(abs(self.pitch_degrees), abs(self.roll_degrees))
+        require(tilt <= 360, f"the camera's pitch and roll must lie between -360 and 360 degrees, not {tilt:g}")
+        if self.size is not None:
+            sides = finite_tuple(self.size, 2, "the photo's size")
+            require(min(sides) >= 1, f"the photo's size is its width and height in pixels, not {self.size}")
+            object.__setattr__(self, "size", tuple(map(round, sides)))
 
     @classmethod
     def from_vertical_fov(cls, degrees: float, aspect: float, pitch_degrees: float = 0.0) -> "Camera":
@@ -45,7 +60,8 @@ class Camera:
     def reframed(self, aspect: float) -> "Camera":
         """The same lens and shorter side, with the longer side cropped or extended to `aspect`."""
         factor = max(aspect, 1 / aspect) / max(self.aspect, 1 / self.aspect)
-        return replace(self, fov_degrees=_scaled_fov(self.fov_degrees, factor), aspect=aspect)
+        size = self.size if aspect == self.aspect else None
+        return replace(self, fov_degrees=_scaled_fov(self.fov_degrees, factor), aspect=aspect, size=size)
 
     def to_level(self) -> Tensor:
         """The 3x3 rotation from the camera's frame to one with the same heading and a level horizon."""

@@ -6,15 +6,17 @@ the difference fits `TOLERANCE`. The split therefore holds even in renderers who
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from chromeball.errors import require
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, direction, directions, energy, resize, solid_angles
+from chromeball.light.numbers import finite, finite_tuple
 from chromeball.light.shading import cosine_transport, shade
 
 Triple = tuple[float, float, float]
@@ -39,6 +41,17 @@ class Light:
     """Linear RGB, on a surface that faces it."""
     angular_diameter_degrees: float
 
+    def __post_init__(self) -> None:
+        towards = finite_tuple(self.direction, 3, "a light's direction")
+        irradiance = finite_tuple(self.irradiance, 3, "a light's irradiance")
+        diameter = finite(self.angular_diameter_degrees, "a light's size")
+        require(min(irradiance) >= 0, f"a light's irradiance cannot be negative, as {irradiance} is")
+        require(0 <= diameter <= 180, f"a light's size must lie between 0 and 180 degrees, not {diameter:g}")
+        require(abs(math.hypot(*towards) - 1) < 1e-3, f"a light's direction must be a unit vector, not {towards}")
+        object.__setattr__(self, "direction", towards)
+        object.__setattr__(self, "irradiance", irradiance)
+        object.__setattr__(self, "angular_diameter_degrees", diameter)
+
     @property
     def strength(self) -> float:
         """The largest channel of `irradiance`."""
@@ -50,12 +63,37 @@ class Light:
         red, green, blue = (channel / self.strength for channel in self.irradiance)
         return red, green, blue
 
+    @property
+    def illuminance(self) -> float:
+        """The luminance of `irradiance`."""
+        return float(luminance(torch.tensor(self.irradiance)))
 
-def split(radiance: Tensor, max_lights: int) -> tuple[list[Light], Tensor]:
-    """The key lights of one map, strongest first, and the map without them."""
+    def rotated(self, rotation: Tensor) -> "Light":
+        """Coming from `rotation @ direction`."""
+        x, y, z = (rotation.double() @ torch.tensor(self.direction, dtype=torch.float64)).tolist()
+        return replace(self, direction=(x, y, z))
+
+    def scaled(self, factor: float) -> "Light":
+        red, green, blue = (channel * factor for channel in self.irradiance)
+        return replace(self, irradiance=(red, green, blue))
+
+
+def split(radiance: Tensor, max_lights: int, key: Light | None = None) -> tuple[list[Light], Tensor]:
+    """The lights of one map, strongest first, and the map without them.
+
+    `key` is a light that is known already, and is not in the map. Its glow is not taken for another light.
+    """
     small = resize(radiance, _HEIGHT)
-    peak, level = shade(_facing(), small).amax(0), small.amax(-1)
-    patches = _patches(level, _LEAST_SHARE * float(peak.max()))[:max_lights]
+    received, level = shade(_facing(), small), small.amax(-1)
+    if key:
+        cosines = directions(16).view(-1, 3) @ torch.tensor(key.direction)
+        received = received + cosines.clamp(min=0)[:, None] * torch.tensor(key.irradiance)
+    peak = received.amax(0)
+    patches = _patches(level, _LEAST_SHARE * float(peak.max()))
+    if key:
+        behind_key = (directions(_HEIGHT) @ torch.tensor(key.direction)).argmax()
+        patches = [patch for patch in patches if not _spread(patch).flatten()[behind_key]]
+    patches = patches[:max_lights]
     owner = torch.full(small.shape[:2], -1)
     for index, patch in reversed(list(enumerate(patches))):
         owner[_spread(patch)] = index
@@ -77,7 +115,7 @@ def split(radiance: Tensor, max_lights: int) -> tuple[list[Light], Tensor]:
         if source.level.max() > floor:
             lights.append(source.light(floor))
             ambient[source.texels] *= source.kept(floor)
-    return sorted(lights, key=lambda light: -float(luminance(torch.tensor(light.irradiance)))), ambient
+    return sorted(lights, key=lambda light: -light.illuminance), ambient
 
 
 def tangents(towards: Tensor) -> Tensor:
@@ -132,11 +170,11 @@ class _Source:
         offsets, order = angle_between(self.rays, towards).sort()
         within = flux.sum(-1)[order].cumsum(0)
         half_energy_radius = offsets[torch.searchsorted(within, within[-1] / 2)]  # a faint halo does not move it
-        diameter = max(2 * math.sqrt(2) * math.degrees(half_energy_radius), SUN_DEGREES)
+        diameter = min(max(2 * math.sqrt(2) * math.degrees(half_energy_radius), SUN_DEGREES), 180)
         return Light(tuple(towards.tolist()), tuple((self.rays @ towards @ flux).clamp(min=0).tolist()), diameter)
 
     def _centre(self, flux: Tensor) -> Tensor:
-        return F.normalize(flux.sum(-1) @ self.rays, dim=0, eps=1e-30)
+        return F.normalize((flux.sum(-1) @ self.rays).double(), dim=0, eps=1e-300).float()
 
 
 def _patches(level: Tensor, least_flux: float) -> list[Tensor]:

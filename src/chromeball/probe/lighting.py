@@ -5,7 +5,6 @@ import os
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from chromeball.errors import require
@@ -45,19 +44,27 @@ def find_lights(probe: ProbeSource, max_lights: int = _LIGHTS) -> Lighting:
     probe = as_probe(probe)
     lights, ambient = _split(probe, max_lights)
     sh, sh_total = (_harmonics(part, probe.camera) for part in (ambient, probe.tensor))
-    return Lighting(lights, level(_holding(probe, ambient, "ambient")), sh, sh_total)
+    return Lighting(lights, level(_derived(probe, ambient, None, "ambient")), sh, sh_total)
 
 
 def summarise(probe: Probe) -> tuple[Light | None, np.ndarray]:
-    """The strongest light and `sh_total`, as `find_lights` gives them, without the cost of its ambient map."""
-    return next(iter(_split(probe, _LIGHTS)[0]), None), _harmonics(probe.tensor, probe.camera)
+    """The first light and `sh_total`, as `find_lights` gives them, without the cost of its ambient map."""
+    return key_light(probe), _harmonics(probe.tensor, probe.camera)
+
+
+def key_light(probe: Probe) -> Light | None:
+    """Levelled: the key that the probe knows, or else the strongest light in its pixels."""
+    if key := probe.key:
+        return key.rotated(probe.camera.to_level())
+    return next(iter(_split(probe, _LIGHTS)[0]), None)
 
 
 def level(probe: ProbeSource) -> Probe:
     """The probe of a camera with the same heading and no pitch or roll."""
     probe = as_probe(probe)
-    levelled = _holding(probe, rotation.rotate(probe.tensor, probe.camera.to_level()), "level")
-    return replace(levelled, camera=replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0))
+    (ambient, key), to_level = probe.parts(), probe.camera.to_level()
+    level_camera = replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0)
+    return _derived(probe, rotation.rotate(ambient, to_level), key and key.rotated(to_level), "level", level_camera)
 
 
 def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
@@ -65,16 +72,18 @@ def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0)
     require(math.isfinite(turn_degrees), f"the light's turn must be a number of degrees, not {turn_degrees}")
     require(0 < strength < math.inf, f"the light's strength must be above 0, not {strength:g}")
     probe = as_probe(probe)
-    to_level = probe.camera.to_level()
-    turned = rotation.rotate(probe.tensor, to_level.T @ rotation.yaw(turn_degrees) @ to_level)
-    return _holding(probe, turned * strength, "adjust")
+    (ambient, key), to_level = probe.parts(), probe.camera.to_level()
+    turn = to_level.T @ rotation.yaw(turn_degrees) @ to_level
+    key = key and key.rotated(turn).scaled(strength)
+    return _derived(probe, rotation.rotate(ambient, turn) * strength, key, "adjust")
 
 
 def resize(probe: ProbeSource, width: int) -> Probe:
     """The same light in a map `width` texels wide."""
     require(2 <= width <= MAX_WIDTH and width % 2 == 0, f"a map's width must be even, from 2 to {MAX_WIDTH}: {width}")
     probe = as_probe(probe)
-    return _holding(probe, frame.resize(probe.tensor, width // 2), "resize")
+    ambient, key = probe.parts()
+    return _derived(probe, frame.resize(ambient, width // 2), key, "resize")
 
 
 def shares_camera(photo: Photo, probe: Probe) -> bool:
@@ -92,16 +101,21 @@ def camera_for(photo: Photo, probe: Probe) -> Camera:
 
 def _split(probe: Probe, max_lights: int) -> tuple[list[Light], Tensor]:
     """Levelled lights, and an ambient map that is not. Levelling first would widen a sun."""
-    to_level, (lights, ambient) = probe.camera.to_level(), split(probe.tensor, max_lights)
-    lights = [replace(light, direction=tuple((to_level @ torch.tensor(light.direction)).tolist())) for light in lights]
-    return lights, ambient
+    ambient, key = probe.parts() if max_lights else (probe.tensor, None)
+    known = [key] if key else []
+    found, ambient = split(ambient, max_lights - len(known), key)
+    to_level = probe.camera.to_level()
+    return [light.rotated(to_level) for light in known + found], ambient
 
 
 def _harmonics(radiance: Tensor, camera: Camera) -> np.ndarray:
     return harmonics.window(harmonics.project(radiance, camera.to_level())).numpy()
 
 
-def _holding(probe: Probe, radiance: Tensor, step: str) -> Probe:
-    """The record notes the step, so that the result and its original never replace each other's file."""
+def _derived(probe: Probe, ambient: Tensor, key: Light | None, step: str, camera: Camera | None = None) -> Probe:
+    """The record notes the step, and the result counts as edited, so that no estimate replaces its file."""
     settings = probe.record.settings | {"derived": [*probe.record.settings.get("derived", []), step]}
-    return replace(probe, radiance=radiance.numpy(), record=replace(probe.record, settings=settings), balls={})
+    record = replace(probe.record, settings=settings)
+    if key is None and ambient.data_ptr() == probe.tensor.data_ptr():
+        ambient = ambient.clone()
+    return Probe.from_parts(ambient, key, camera or probe.camera, record, white=probe.white, edited=True)

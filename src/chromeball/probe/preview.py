@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 from PIL import Image, ImageDraw
 
+from chromeball.files.outputs import save_png
 from chromeball.files.photos import Photo, PhotoSource, read_photo
-from chromeball.files.pictures import to_image, write_png
+from chromeball.files.pictures import to_image
 from chromeball.light.ball import BallView, disc
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.exposure import gain_to
@@ -29,15 +30,16 @@ def preview(probe: Probe, photo: PhotoSource | Photo | None = None) -> Image.Ima
     top = []
     if photo is not None:
         photo = photo if isinstance(photo, Photo) else read_photo(photo, 3 * _HEIGHT)
-        top, probe = [("photo", photo.image)], probe.as_shown(photo)
+        top = [("photo", photo.image)]
+    probe = probe.as_shown(photo)
     return montage([[*top, ("map", map_picture(probe))], _balls(probe)], _HEIGHT)
 
 
 def save_preview(
     probe: Probe, path: str | os.PathLike[str], photo: PhotoSource | Photo | None = None, force: bool = False
 ) -> None:
-    """As PNG. Without `force` it replaces only a preview from the same source name and method."""
-    write_png(Path(path), preview(probe, photo), probe.record.origin, force)
+    """As PNG, by the rule in `files.outputs`."""
+    save_png(Path(path), preview(probe, photo), probe.recipe, force)
 
 
 def map_picture(probe: Probe, height: int = _HEIGHT, auto_exposure: bool = False) -> Image.Image:

@@ -2,57 +2,63 @@
 
 import json
 import os
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+import zipfile
+import zlib
+from dataclasses import asdict, astuple, dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause, require
-from chromeball.files.atomic import replacing, write_text
-from chromeball.files.hdr import HDR_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
+from chromeball.files.hdr import HDR_SUFFIXES, TIFF_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
+from chromeball.files.marks import BLANK_MARK, Role
+from chromeball.files.outputs import Destination
 from chromeball.files.panoramas import check_seam
 from chromeball.files.photos import Photo
 from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
+from chromeball.light.discs import add_light, remove_light
+from chromeball.light.lights import Light
+from chromeball.light.numbers import finite
+from chromeball.probe.header import ATTRIBUTE, Header, read_header, sidecar_of
+from chromeball.probe.header import read_record as read_record
+from chromeball.probe.record import Record
 from chromeball.progress import log
 
-FORMAT_VERSION = 1
-_ATTRIBUTE = "chromeball"
 _JOB_ATTRIBUTE = "chromeball_job"
+_ORIGINAL = "original.exr"
+"""An edited probe's file ends in a ZIP archive with this member. Readers of pictures stop before it."""
+_RGBE_ROUNDING = 2**-6
+"""The largest relative error of a texel in an `.hdr`."""
 
 
-@dataclass(frozen=True)
-class Record:
-    """How a probe was made. Someone else's panorama has a source and no method."""
+@dataclass(frozen=True, eq=False)
+class Known:
+    """What chromeball knew of a probe's pixels and camera when it made them. It lapses when the user changes them."""
 
-    source: str | None = None
-    """The input's file name, without its folder."""
-    sha256: str | None = None
-    method: str | None = None
-    seed: int | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    confidence: float | None = None
-    """The estimator's probability that the key light is within 30 degrees of the truth, if it gives one."""
-
-    @property
-    def origin(self) -> dict[str, Any]:
-        """What an earlier output must share with a new one to be replaced by it."""
-        derived = {"derived": self.settings["derived"]} if "derived" in self.settings else {}
-        return {"source": self.source or self.sha256, "method": self.method, **derived}
+    pixels_crc32: int | None
+    camera_crc32: int | None
+    key: Light | None = None
+    edited: bool = False
+    original: "Probe | None" = None
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
     radiance: np.ndarray = field(repr=False)
-    """Linear Rec. 709 float32, `(height, 2 * height, 3)`, in the camera's frame (see `light.frame`)."""
+    """All the light, key included: linear Rec. 709 float32, `(height, 2 * height, 3)`, in the camera's frame."""
     camera: Camera = field(default_factory=Camera)
     record: Record = field(default_factory=Record)
     balls: dict[str, Image.Image] = field(default_factory=dict, repr=False)
     """The painted balls behind it, by labels such as `ev-2.5`. They are not saved with it."""
+    white: float | None = None
+    """The radiance that is white in the photo. Panoramas and format 1 probes do not say."""
+    known: Known | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         radiance = np.require(self.radiance, np.float32, ["C", "W"])
@@ -60,61 +66,168 @@ class Probe:
             radiance.size and radiance.shape[1:] == (2 * len(radiance), 3),
             f"a probe's radiance must be (height, 2 x height, 3), not {radiance.shape}",
         )
-        require(
-            radiance.min() >= 0 and np.isfinite(radiance.max()), "a probe's radiance must be finite and not negative"
-        )
+        _check_values(radiance)
         object.__setattr__(self, "radiance", radiance)
+        if self.white is not None:
+            object.__setattr__(self, "white", finite(self.white, "a probe's white level"))
+            require(self.white > 0, f"a probe's white level must be above 0, not {self.white:g}")
+
+    @classmethod
+    def from_parts(
+        cls,
+        ambient: Tensor,
+        key: Light | None,
+        camera: Camera,
+        record: Record,
+        *,
+        white: float | None = 1.0,
+        balls: dict[str, Image.Image] | None = None,
+        edited: bool = False,
+        original: "Probe | None" = None,
+    ) -> "Probe":
+        """A probe that knows its key light. The key is in the map's frame and units, and its glow is in `ambient`."""
+        key = key if key and key.strength > 0 else None
+        radiance = add_light(ambient, key) if key else ambient
+        probe = cls(radiance.numpy(), camera, record, balls or {}, white)
+        known = Known(zlib.crc32(probe.radiance.data), _camera_crc32(camera), key, edited, original)
+        object.__setattr__(probe, "known", known)
+        return probe
 
     @property
-    def tensor(self) -> torch.Tensor:
+    def tensor(self) -> Tensor:
         """`radiance`, sharing its memory."""
         return torch.from_numpy(self.radiance)
 
-    def as_shown(self, photo: Photo) -> "Probe":
-        """Exposed like its photo's 8-bit picture. The probe of a linear or gain-map photo has that file's units."""
-        own = photo.scale != 1 and photo.sha256 == self.record.sha256
-        return replace(self, radiance=self.radiance / photo.scale) if own else self
+    @property
+    def key(self) -> Light | None:
+        """The key light in the map's frame, if the probe knows it. `find_lights` also finds lights in the pixels."""
+        return self.known.key if self.known and self.known.key and self._has_known_pixels() else None
+
+    @property
+    def ambient(self) -> Tensor:
+        """`radiance` without `key`."""
+        return self.parts()[0]
+
+    def parts(self) -> tuple[Tensor, Light | None]:
+        """`ambient` and `key`."""
+        key = self.key
+        return (remove_light(self.tensor, key) if key else self.tensor), key
+
+    @property
+    def changed_by_hand(self) -> bool:
+        """Whether the pixels or the camera are not those that chromeball made or loaded."""
+        if self.known is None:
+            return False
+        return self.known.camera_crc32 != _camera_crc32(self.camera) or not self._has_known_pixels()
+
+    @property
+    def edited(self) -> bool:
+        """Whether the user has changed it in any way."""
+        return bool(self.known and self.known.edited) or self.changed_by_hand
+
+    @property
+    def original(self) -> "Probe | None":
+        """What its edits are applied to, and what undoing them all gives back."""
+        original = self.known and self.known.original
+        return original if original and not self.changed_by_hand else None
+
+    @property
+    def has_file_units(self) -> bool:
+        """Whether it was made from a linear file, whose units it keeps, as a render for that plate must."""
+        suffix = Path(self.record.source or "").suffix.lower()
+        return suffix in (*HDR_SUFFIXES, *TIFF_SUFFIXES)
+
+    def white_in(self, photo: Photo | None = None) -> float:
+        """`white`, or 1 if it is not known. A format 1 probe learns it from its own photo."""
+        if self.white is not None:
+            return self.white
+        return photo.scale if photo and photo.sha256 == self.record.sha256 else 1.0
+
+    def as_shown(self, photo: Photo | None = None) -> "Probe":
+        """Exposed like its photo's 8-bit picture, so that its white is 1."""
+        white = self.white_in(photo)
+        if white == 1:
+            return self
+        ambient, key = self.parts()
+        key = key and key.scaled(1 / white)
+        return self.from_parts(ambient / white, key, self.camera, self.record, balls=self.balls, edited=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Probe":
         """Reads a saved probe, or any 2:1 HDR panorama, which is taken as level."""
         path = Path(path)
-        radiance = read_hdr(path)
+        radiance = read_hdr(path).contiguous()
         height, width = radiance.shape[:2]
         require(
             width == 2 * height,
             f"{path}: {width}x{height} is not a 2:1 lat-long panorama; if it is a photo, use `chromeball estimate`",
         )
-        if (header := _read_header(path)) is None:
+        if (header := read_header(path)) is None:
             check_seam(path, radiance)
-        camera, record = header or (Camera(), Record(path.name, sha256(path)))
-        return cls(radiance.numpy(), camera, record)
+            return cls.from_parts(radiance, None, Camera(), Record(path.name, sha256(path)), white=None)
 
-    def save(self, path: str | os.PathLike[str], force: bool = False, job: str | None = None) -> Path:
-        """Writes `.exr`, or `.hdr` with its record in `NAME.hdr.json`.
+        if header.map_sha256:
+            same_pixels = header.map_sha256 == sha256(path)
+        else:
+            same_pixels = header.pixels_crc32 in (None, zlib.crc32(radiance.numpy().data))
+        if not same_pixels:
+            log.info("%s: its pixels were changed after it was saved; using them, with the camera in its record", path)
+        as_saved = same_pixels and header.camera_crc32 in (None, _camera_crc32(header.camera))
+        key = header.key if same_pixels else None
+        if key and sidecar_of(path):
+            radiance = add_light(remove_light(radiance, key, _RGBE_ROUNDING), key)
+        known = Known(
+            zlib.crc32(radiance.numpy().data),
+            _camera_crc32(header.camera),
+            key,
+            edited=header.edited or not as_saved,
+            original=_read_original(path) if as_saved and header.record.edits else None,
+        )
+        return cls(radiance.numpy(), header.camera, header.record, white=header.white, known=known)
 
-        Without `force` it replaces only a probe from the same source name and method. An `.exr` keeps `job`,
-        by which a batch knows its finished work.
+    def save(
+        self, path: str | os.PathLike[str], force: bool = False, job: str | None = None, *, in_place: bool = False
+    ) -> Path:
+        """Writes `.exr`, or `.hdr` with its record in `NAME.hdr.json`, by the rule in `files.outputs`.
+
+        An `.exr` keeps `job`, by which a batch knows its finished work. `in_place` says that the probe was loaded
+        from this file and loses nothing of it.
         """
         path = Path(path)
-        check_destination(path, self.record, force)
-        if not force and (old := read_record(path)) and old.sha256 != self.record.sha256:
-            log.warning("%s: replacing the probe of an earlier, different %s", path, old.source)
-        header = {"format": FORMAT_VERSION, "camera": asdict(self.camera), **asdict(self.record)}
-        attributes = {_ATTRIBUTE: json.dumps(header)} | ({_JOB_ATTRIBUTE: job} if job else {})
-        with replacing(path) as partial:
-            write_hdr(partial, self.radiance, path.suffix, attributes)
-            if sidecar := _sidecar(path):
-                write_text(sidecar, json.dumps({**header, "map_sha256": sha256(partial)}, indent=2) + "\n")
+        destination = Destination(probe_files(path), self.recipe, force, [preview_path(path)], self.role, in_place)
+        attributes = destination.exr_attributes | ({_JOB_ATTRIBUTE: job} if job else {})
+        with destination.writing() as staged:
+            header = self._write(staged[path], path.suffix, attributes)
+            if sidecar := sidecar_of(path):
+                header = replace(header, pixels_crc32=zlib.crc32(read_hdr(staged[path]).numpy().data))
+                staged[sidecar].write_text(json.dumps({"seal": BLANK_MARK, **header.as_json()}, indent=2) + "\n")
         return path
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """All that made it, by which outputs are told apart. The record of an estimate stands for its pixels."""
+        recipe = {**asdict(self.record), "camera": asdict(self.camera)}
+        if self.edited or self.white is None:
+            recipe["pixels_crc32"] = zlib.crc32(self.radiance.data)
+        return recipe
 
-def read_record(path: Path) -> Record | None:
-    """A saved probe's record, without decoding its map; None for any other file."""
-    with suppress(ChromeballError):
-        if path.suffix.lower() in HDR_SUFFIXES and (header := _read_header(path)):
-            return header[1]
-    return None
+    @property
+    def role(self) -> Role:
+        return Role.HANDMADE if self.edited else Role.RESULT
+
+    def _write(self, path: Path, suffix: str, attributes: dict[str, str]) -> Header:
+        _check_values(self.radiance)
+        checksums = zlib.crc32(self.radiance.data), _camera_crc32(self.camera)
+        header = Header(self.camera, self.record, self.key, self.white, self.edited, *checksums)
+        write_hdr(path, self.radiance, suffix, {ATTRIBUTE: json.dumps(header.as_json()), **attributes})
+        if original := self.original:
+            with TemporaryDirectory() as folder, zipfile.ZipFile(path, "a") as archive:
+                original._write(Path(folder, _ORIGINAL), ".exr", {})
+                archive.writestr(zipfile.ZipInfo(_ORIGINAL), Path(folder, _ORIGINAL).read_bytes())
+        return header
+
+    def _has_known_pixels(self) -> bool:
+        return self.known is not None and self.known.pixels_crc32 == zlib.crc32(self.radiance.data)
 
 
 def read_job(path: Path) -> str | None:
@@ -123,39 +236,36 @@ def read_job(path: Path) -> str | None:
 
 
 def check_destination(path: Path, record: Record, force: bool) -> None:
-    """Refuses a path that a probe with this record cannot, or may not, be saved to."""
+    """Refuses a path that an estimate cannot, or may not, be saved to."""
+    Destination(probe_files(path), {}, force).check()
+
+
+def probe_files(path: Path) -> list[Path]:
+    """All the files of a probe that is saved to `path`. Refuses a name that none can have."""
     require(path.suffix.lower() in HDR_SUFFIXES, f"{path}: a probe is saved as .exr or .hdr")
     oiio_name(path)
-    require(not path.is_dir(), f"{path}: is a folder")
-    if force:
-        return
-    if path.exists() and path.stat().st_size:
-        old = read_record(path)
-        whose = f"was made from {old.source or 'another photo'} by {old.method}" if old else "is not chromeball's"
-        if old and old.origin.get("derived") != record.origin.get("derived"):
-            whose += ", through other steps"
-        require(
-            old and old.origin == record.origin, f"{path}: already exists and {whose}; use -o, or --force to replace it"
-        )
-    elif (sidecar := _sidecar(path)) and sidecar.exists():
-        require(b'"map_sha256"' in sidecar.read_bytes(), f"{sidecar}: already exists; use -o, or --force to replace it")
+    return [path, sidecar] if (sidecar := sidecar_of(path)) else [path]
 
 
-def _sidecar(path: Path) -> Path | None:
-    return path.with_name(path.name + ".json") if path.suffix.lower() == ".hdr" else None
+def preview_path(path: Path) -> Path:
+    return path.with_name(f"{path.stem}_preview.png")
 
 
-def _read_header(path: Path) -> tuple[Camera, Record] | None:
+def _read_original(path: Path) -> Probe | None:
+    if not zipfile.is_zipfile(path):
+        return None
     try:
-        if sidecar := _sidecar(path):
-            header = json.loads(sidecar.read_bytes()) if sidecar.is_file() else {}
-            if "map_sha256" not in header or header.pop("map_sha256") != sha256(path):  # it describes another map
-                return None
-        elif text := read_attribute(path, _ATTRIBUTE):
-            header = json.loads(text)
-        else:
-            return None
-        require(header.pop("format") <= FORMAT_VERSION, f"{path}: was saved by a newer chromeball; upgrade to open it")
-        return Camera(**header.pop("camera")), Record(**header)
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ChromeballError(f"{path}: its chromeball record is damaged ({cause(error)})") from error
+        with TemporaryDirectory() as folder, zipfile.ZipFile(path) as archive:
+            require(archive.getinfo(_ORIGINAL).compress_type == zipfile.ZIP_STORED, "it was packed again")
+            return Probe.load(archive.extract(_ORIGINAL, folder))
+    except (ChromeballError, OSError, KeyError, zipfile.BadZipFile) as error:
+        log.warning("%s: its edits cannot be undone, since the original in it is damaged (%s)", path, cause(error))
+        return None
+
+
+def _check_values(radiance: np.ndarray) -> None:
+    require(radiance.min() >= 0 and np.isfinite(radiance.max()), "a probe's radiance must be finite and not negative")
+
+
+def _camera_crc32(camera: Camera) -> int:
+    return zlib.crc32(json.dumps(astuple(camera)).encode())

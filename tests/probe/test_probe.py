@@ -44,7 +44,7 @@ def test_format_1_still_opens(tmp_path):
     loaded = Probe.load(foreign(tmp_path / "a.exr", pixels, chromeball=json.dumps(header)))
     assert (loaded.camera, loaded.record) == (Camera(**camera), Record(**record))
     with pytest.raises(ChromeballError, match="newer"):
-        Probe.load(foreign(tmp_path / "b.exr", dict(pixels), chromeball=json.dumps(header | {"format": 2})))
+        Probe.load(foreign(tmp_path / "b.exr", dict(pixels), chromeball=json.dumps(header | {"format": 3})))
 
 
 def test_a_published_panorama_is_repaired_and_its_sun_stays_a_sun(tmp_path, caplog):
@@ -75,25 +75,23 @@ def test_a_probe_is_always_sound(radiance):
         Probe(radiance)
 
 
-@pytest.mark.parametrize("name", ["a.exr", "a.hdr"])
-def test_only_its_own_output_is_replaced(probe, tmp_path, name):
-    path = probe.save(tmp_path / name)
+@pytest.mark.parametrize("suffix", [".exr", ".hdr"])
+def test_another_result_moves_aside_and_a_foreign_file_stays(probe, tmp_path, suffix):
+    path = probe.save(probe.save(tmp_path / f"a{suffix}"))
     replace(probe, record=replace(probe.record, seed=8)).save(path)
-    for change in ({"method": "instant"}, {"source": "other.jpg"}):
-        with pytest.raises(ChromeballError, match="--force"):
-            replace(probe, record=replace(probe.record, **change)).save(path)
-    assert Probe.load(path).record.seed == 8
-    write_hdr(path, np.ones((2, 4, 3)), path.suffix)  # the user's own, beside a stale record
+    assert [Probe.load(each).record.seed for each in sorted(tmp_path.glob(f"*{suffix}"))] == [8, 7]
+    write_hdr(path, np.ones((2, 4, 3)), suffix)
     with pytest.raises(ChromeballError, match="not chromeball's"):
         probe.save(path)
     assert Probe.load(probe.save(path, force=True)).record == probe.record
 
 
-def test_a_derived_probe_and_its_original_do_not_replace_each_other(probe, tmp_path):
-    for first, second, name in ((probe, adjust(probe, 90), "a.exr"), (find_lights(probe).ambient, probe, "b.exr")):
-        first.save(first.save(tmp_path / name))
-        with pytest.raises(ChromeballError, match="other steps"):
-            second.save(tmp_path / name)
+def test_two_adjustments_are_both_kept_and_no_estimate_replaces_them(probe, tmp_path):
+    for changed in (probe, adjust(probe, 90), adjust(probe, 45), find_lights(probe).ambient):
+        path = changed.save(tmp_path / "a.exr")
+    assert len(list(tmp_path.iterdir())) == 4
+    with pytest.raises(ChromeballError, match="changed and saved"):
+        probe.save(path)
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(probe, tmp_path, monkeypatch):

@@ -1,0 +1,60 @@
+"""A distant light drawn into a map as an even disc, and taken out again."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.light.frame import direction, rows_near, solid_angles
+from chromeball.light.lights import Light
+
+
+def add_light(radiance: Tensor, light: Light) -> Tensor:
+    """A copy of the map with the light in it. The energy that it gains does not depend on its size."""
+    rows, disc = _disc(light, len(radiance))
+    whole = radiance.clone()
+    whole[rows] += disc
+    return whole
+
+
+def remove_light(radiance: Tensor, light: Light, rounding: float = 0.0) -> Tensor:
+    """The inverse of `add_light`.
+
+    `rounding` is the relative error of the map's texels. Behind a sun that error can be far larger than the sky,
+    which is then taken from around the disc.
+    """
+    rows, disc = _disc(light, len(radiance))
+    rest = (radiance[rows] - disc).clamp_(min=0)
+    covered = disc.amax(-1) > 0
+    around = (covered.roll(1, 1) | covered.roll(-1, 1)) & ~covered
+    if rounding and around.any():
+        sky = rest[around].mean(0)
+        lost = (rest - sky).abs() < rounding * disc.amax(-1, keepdim=True)
+        rest = torch.where(lost, sky, rest)
+    ambient = radiance.clone()
+    ambient[rows] = rest
+    return ambient
+
+
+def energy_per_irradiance(diameter_degrees: float) -> float:
+    """Above 1 for a wide disc, whose rim falls at a slant on a surface that faces its centre."""
+    return 2 / (1 + math.cos(math.radians(diameter_degrees) / 2))
+
+
+def _disc(light: Light, height: int) -> tuple[slice, Tensor]:
+    """The rows that the light covers, and its radiance in them.
+
+    It is worked out in double precision, so that one machine can subtract what another added.
+    """
+    texel = math.pi / height
+    radius = max(math.radians(light.angular_diameter_degrees) / 2, 0.6 * texel)
+    towards = F.normalize(torch.tensor(light.direction, dtype=torch.float64), dim=0)
+    rows = rows_near(towards, radius + texel, height)
+    ticks = (torch.arange(2 * height, dtype=torch.float64) + 0.5) * texel
+    rays = direction(ticks - math.pi, math.pi / 2 - ticks[:height, None][rows])
+    offsets = (rays @ towards).clamp(-1, 1).acos()
+    coverage = ((radius - offsets) / texel + 0.5).clamp(0, 1)
+    area = (coverage * solid_angles(height)[rows]).sum()
+    profile = coverage * (energy_per_irradiance(light.angular_diameter_degrees) / area)
+    return rows, profile.float()[..., None] * torch.tensor(light.irradiance, dtype=torch.float32)

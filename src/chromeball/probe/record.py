@@ -1,0 +1,28 @@
+"""How a probe was made, and what was done to it since."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Record:
+    """Someone else's panorama has a source and no method."""
+
+    source: str | None = None
+    """The input's file name, without its folder."""
+    sha256: str | None = None
+    method: str | None = None
+    seed: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    confidence: float | None = None
+    """The estimator's probability that the key light is within 30 degrees of the truth, if it gives one."""
+    sources: tuple[dict[str, Any], ...] = ()
+    """Further evidence, each with its `kind`: more photos or frames, or the sun from EXIF."""
+    edits: tuple[dict[str, Any], ...] = ()
+    """The options of each `edit` with their values, oldest first."""
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What an earlier output must share with a new one to be replaced by it."""
+        derived = {"derived": self.settings["derived"]} if "derived" in self.settings else {}
+        return {"source": self.source or self.sha256, "method": self.method, **derived}
