@@ -108,7 +108,7 @@ def test_the_command_scores_a_method_and_writes_rows_and_a_sheet(panoramas, run,
     }
     assert Image.open(tmp_path / "sheet.png").height > 200
     assert (tmp_path / "photos/=yard__yaw180.png").exists()
-    (tmp_path / "sheet.png").unlink()  # what is left could now be the user's own
+    (tmp_path / "rows.csv").write_text("my own notes")
     assert "--force" in run(*command)[2]
 
 

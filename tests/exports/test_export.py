@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 import chromeball
 from chromeball import Camera, ChromeballError, Probe
 from chromeball.exports.export import TARGETS
-from chromeball.files.checksummed import is_sealed
 from chromeball.files.hdr import read_hdr
+from chromeball.files.marks import is_output
 from chromeball.files.sources import sha256
 from chromeball.light.harmonics import sh_irradiance
 from chromeball.probe.probe import Record
@@ -125,15 +125,18 @@ def test_gltf_points_its_light_and_camera(tmp_path):
 
 
 @pytest.mark.parametrize("to", TARGETS)
-def test_only_an_unedited_export_of_the_same_source_is_replaced(tmp_path, to):
+def test_another_export_moves_aside_with_its_map_and_an_edited_one_is_kept(tmp_path, to):
     probe = chromeball.resize(chart(), 16)
     main, ambient = chromeball.export(probe, to, tmp_path)
-    assert is_sealed(main) and is_sealed(ambient) and str(tmp_path) not in main.read_text()
+    assert is_output(main) and is_output(ambient) and str(tmp_path) not in main.read_text()
     assert chromeball.export(probe, to, tmp_path) == [main, ambient]
-    with pytest.raises(ChromeballError, match="another source"):
-        chromeball.export(chart(source="other.jpg"), to, main)
+    first_map = ambient.read_bytes()
+    chromeball.export(chart(source="other.jpg"), to, main)
+    (moved_map,) = tmp_path.glob(f"*.old1*{ambient.suffix}")
+    assert moved_map.read_bytes() == first_map
+    assert moved_map.name.partition("é")[2] in main.with_stem(f"{main.stem}.old1").read_text()
     for path in (main, ambient):
-        for content, message in ((path.read_bytes() + b"\n", "was edited"), (b"mine", "not an export")):
+        for content, message in ((path.read_bytes() + b"\n", "was edited"), (b"mine", "not chromeball's")):
             path.write_bytes(content)
             with pytest.raises(ChromeballError, match=message):
                 chromeball.export(probe, to, tmp_path)

@@ -10,9 +10,9 @@ from PIL import Image, ImageCms
 
 import chromeball
 from chromeball import Camera, ChromeballError, Probe
-from chromeball.files.checksummed import is_sealed
 from chromeball.files.hdr import read_hdr, write_hdr
-from chromeball.files.pictures import read_note
+from chromeball.files.marks import is_output
+from chromeball.files.outputs import read_recipe
 from chromeball.insertion import tracer
 from chromeball.light.frame import spot
 from chromeball.probe.probe import Record
@@ -90,7 +90,7 @@ def test_a_profile_and_orientation_are_kept(tmp_path):
     red = Probe(SKY.radiance * [4, 0.02, 0.02], SKY.camera)
     path = insert(tmp_path / "a.png", probe=red, output=tmp_path, at=(60, 75), size=0.5).path
     saved = Image.open(path)
-    assert path.name == "a_insert.png" and read_note(path) and not saved.getexif().get(0x0112, 1) > 1
+    assert path.name == "a_insert.png" and read_recipe(path) and not saved.getexif().get(0x0112, 1) > 1
     assert saved.info["icc_profile"] == swapped_profile() and "srgb" not in saved.info
     np.testing.assert_array_equal(np.array(saved)[:25], noise()[:25])
     assert np.array(saved)[60, 60].argmax() == 1, "this profile holds red in its second channel"
@@ -112,7 +112,7 @@ def test_a_linear_photo_stays_linear(tmp_path):
     photo = noise().astype(np.float32)
     write_hdr(tmp_path / "a.exr", photo, ".exr")
     path = insert(tmp_path / "a.exr", "chrome", output=tmp_path, expose=True, at=(60, 75), size=0.5).path
-    assert path.name == "a_insert.exr" and is_sealed(path)
+    assert path.name == "a_insert.exr" and is_output(path)
     np.testing.assert_array_equal(read_hdr(path)[:25], photo[:25])
     assert read_hdr(path)[58, 60].mean() == pytest.approx(photo.mean(), rel=0.15)
 

@@ -151,11 +151,11 @@ def test_the_command_and_mixing_its_files(tmp_path, run):
 
 
 @pytest.mark.parametrize("name", ["out.png", "out.jpg", "out.exr"])
-def test_replacing_another_pictures_result_is_announced(tmp_path, caplog, name):
+def test_another_pictures_result_moves_aside(tmp_path, caplog, name):
     for level, announced in ((200, False), (200, False), (100, True)):
         Image.fromarray(with_alpha(level, INSIDE * 255)).save(tmp_path / "ball.png")
         shade(subject=tmp_path / "ball.png", output=tmp_path / name)
-        assert ("earlier, different ball.png" in caplog.text) == announced
+        assert ("is now out.old1" in caplog.text) == announced
 
 
 def test_marigold_supplies_missing_passes_and_the_photo_its_detail(relighter, subject):

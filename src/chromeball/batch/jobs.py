@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from chromeball.errors import cause, require
-from chromeball.files.checksummed import is_sealed
 from chromeball.files.hashes import digest
 from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.files.marks import is_output
 from chromeball.files.photos import PHOTO_SUFFIXES
-from chromeball.files.pictures import PICTURE_SUFFIXES, read_note
+from chromeball.files.pictures import PICTURE_SUFFIXES
 from chromeball.probe.probe import read_record
 from chromeball.progress import log
 
@@ -151,14 +151,6 @@ def names_a_probe(output: Path | None) -> bool:
         return False
     require(output.suffix.lower() not in (*PICTURE_SUFFIXES, ".json"), f"{output}: a probe is saved as .exr or .hdr")
     return output.suffix.lower() in HDR_SUFFIXES
-
-
-def is_output(path: Path) -> bool:
-    """Whether chromeball wrote this file: a probe, ball, preview, export or composite."""
-    if not os.path.isfile(path):  # noqa: PTH113 (opening a pipe would wait for ever)
-        return False
-    note = read_note(path) if path.suffix.lower() == ".png" else None
-    return bool(note and not note.get("photo")) or read_record(path) is not None or is_sealed(path)
 
 
 def _is_photo(job: Job) -> bool:

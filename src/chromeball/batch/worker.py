@@ -17,8 +17,8 @@ from chromeball.estimators.engine import Position
 from chromeball.estimators.estimator import Estimator
 from chromeball.files.atomic import check_writable
 from chromeball.files.hashes import untouched
+from chromeball.files.outputs import Destination, read_recipe, save_png
 from chromeball.files.photos import Photo
-from chromeball.files.pictures import check_png, read_note, write_png
 from chromeball.finish.evidence import Evidence
 from chromeball.parallel.executor import batched
 from chromeball.parallel.prefetch import ahead
@@ -101,8 +101,7 @@ class FolderWorker:
             require(not (path.exists() and path.samefile(job.photo)), f"{path}: is the photo itself; use another -o")
             check_destination(path, record, request.force)
             for picture in request.pictures(job, position):
-                check_writable(picture)
-                check_png(picture, record.origin, request.force)
+                Destination([picture], {}, request.force).check()
 
     def _is_there(self, job: Job, photo: Photo, position: Position) -> bool:
         """Whatever the table says: the probe may be a copy, or its run may have been killed before its row."""
@@ -114,7 +113,7 @@ class FolderWorker:
             Probe.load(path)
         except ChromeballError:
             return False
-        return all(read_note(ball) == _ball_note(record) for ball in self.request.ball_paths(job, position))
+        return all(read_recipe(ball) == _ball_note(record) for ball in self.request.ball_paths(job, position))
 
     def _predict(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Evidence]]:
         """With evidence for each shot that needs it. A brief engine runs in whichever thread first asks for that."""
@@ -158,7 +157,7 @@ class FolderWorker:
         if probe:
             probe.save(path, request.force, self.fingerprint)
             for label, ball in probe.balls.items() if request.balls else ():
-                write_png(request.ball_path(job, position, label), ball, _ball_note(probe.record), request.force)
+                save_png(request.ball_path(job, position, label), ball, _ball_note(probe.record), request.force)
         if request.preview:
             save_preview(probe or Probe.load(path), request.preview_path(job, position), photo, request.force)
 

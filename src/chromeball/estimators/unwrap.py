@@ -11,8 +11,9 @@ import torch
 from chromeball.errors import require
 from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
+from chromeball.files.outputs import read_recipe
 from chromeball.files.photos import PhotoSource, check_not_panorama, read_photo
-from chromeball.files.pictures import PICTURE_SUFFIXES, opened, read_note, to_tensor
+from chromeball.files.pictures import PICTURE_SUFFIXES, opened, to_tensor
 from chromeball.finish.finish import finish as finish_map
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
@@ -123,7 +124,7 @@ def check_bracket(name: str, paths: Sequence[Path], ev: Sequence[float] | None, 
 
 def _run(paths: Sequence[Path | None]) -> dict[str, Any]:
     """The settings that `--keep-balls` noted in these balls, if it wrote them."""
-    runs = [((path and read_note(path)) or {}).get("run", {}) for path in paths]
+    runs = [((path and read_recipe(path)) or {}).get("run", {}) for path in paths]
     for path, run in zip(paths, runs, strict=True):
         require(
             not (run and runs[0]) or {**run, "ev": None} == {**runs[0], "ev": None},
@@ -137,7 +138,7 @@ def _named_exposure(path: Path | None) -> float:
     match = _LABELLED.fullmatch(path.stem) if path else None
     require(match, f"{path or 'a ball'}: its name gives no exposure; give each ball's with --ev")
     assert path and match
-    tenths = re.fullmatch(r"-\d\d", match["ev"]) and read_note(path) is None
+    tenths = re.fullmatch(r"-\d\d", match["ev"]) and read_recipe(path) is None
     return float(match["ev"]) / (10 if tenths else 1) + 0
 
 

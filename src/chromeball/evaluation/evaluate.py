@@ -1,6 +1,5 @@
 """From a folder of panoramas to a report."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -12,13 +11,14 @@ from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import require
+from chromeball.evaluation import saving
 from chromeball.evaluation.protocols import PROTOCOLS, Protocol, seen_from, take_photo
 from chromeball.evaluation.report import Report, Row, summarise
 from chromeball.evaluation.scenes import HEIGHT, Scene
 from chromeball.evaluation.scoring import Lit, errors, light
-from chromeball.files.atomic import check_writable, write_text
+from chromeball.files.hashes import content_hash, digest
 from chromeball.files.panoramas import list_panoramas
-from chromeball.files.pictures import check_png, read_note, to_image, write_png
+from chromeball.files.pictures import to_image
 from chromeball.light.colour import to_bytes
 from chromeball.light.frame import resize
 from chromeball.parallel.executor import batched
@@ -28,7 +28,6 @@ from chromeball.progress import log, track
 
 _SHEET_SCENES = 100
 _BATCH = 16
-_NOTE, _PHOTO_NOTE = {"evaluation": True}, {"photo": "evaluation"}
 Guesser = Callable[[str, int, Tensor], Tensor]
 """From a scene's name, a yaw and its panorama to an estimate."""
 
@@ -60,23 +59,24 @@ def evaluate(
     require(views is None or 1 <= views <= 360, f"--views must be from 1 to 360, not {views}")
     rules, scenes, folder = PROTOCOLS[protocol], list_panoramas(Path(panoramas)), Path(output) if output else None
     if folder:
-        _check_output(folder, force)
+        saving.check_report(folder, force)
     if predictions is None:
         yaws = {name: rules.yaws(name, views or rules.views) for name in scenes}
-        title, guess = _estimating(rules, settings, folder, force)
+        title, guess, scored = _estimating(rules, settings)
+        if folder:
+            saving.save_photos(folder, scenes, yaws, protocol, force)
     else:
         require(
             not settings and not views,
             "--predictions scores finished maps, so it takes no estimator options or --views",
         )
         title, (yaws, guess) = str(predictions), _reading(Path(predictions), scenes)
+        scored = {"predictions": digest([content_hash(path) for path in list_panoramas(Path(predictions)).values()])}
         if any(sorted(angles) != sorted(rules.yaws(name, rules.views)) for name, angles in yaws.items()):
             log.warning("the predictions' yaws are not those of %s; were they made for this protocol?", protocol)
     report = score(f"{title}, {protocol}", scenes, yaws, rules, guess, sheet=folder is not None)
-    if folder and report.sheet:
-        write_png(folder / "sheet.png", report.sheet, _NOTE, force)
-        write_text(folder / "scores.json", json.dumps(report.as_json(), indent=2) + "\n")
-        write_text(folder / "rows.csv", report.csv())
+    if folder:
+        saving.save_report(folder, report, saving.views_recipe(scenes, yaws, protocol) | scored, force)
     return report
 
 
@@ -112,21 +112,19 @@ def score(
     )
 
 
-def _estimating(rules: Protocol, settings: dict[str, Any], folder: Path | None, force: bool) -> tuple[str, Guesser]:
+def _estimating(rules: Protocol, settings: dict[str, Any]) -> tuple[str, Guesser, dict[str, Any]]:
+    """The method's name, its estimates, and what shapes them."""
     from chromeball.estimators.estimator import Estimator
+    from chromeball.estimators.weights import own_file_hashes
 
     estimator = Estimator(**settings)
-    for path in (folder / "photos").glob("*.png") if folder else ():
-        if read_note(path) == _PHOTO_NOTE:  # an earlier evaluation's, perhaps of another protocol
-            path.unlink()
+    chosen = estimator.settings
 
     def guess(name: str, yaw: int, panorama: Tensor) -> Tensor:
-        photo = take_photo(panorama, yaw, rules.camera(name, yaw))
-        if folder:
-            write_png(folder / "photos" / f"{name}__yaw{yaw:03}.png", photo, _PHOTO_NOTE, force)
-        return estimator(photo).tensor
+        return estimator(take_photo(panorama, yaw, rules.camera(name, yaw))).tensor
 
-    return estimator.settings.method, guess
+    recipe = {"method": chosen.method, "seed": chosen.seed, "settings": chosen.recorded()}
+    return chosen.method, guess, recipe | {"weights": own_file_hashes(chosen)}
 
 
 def _reading(folder: Path, scenes: Mapping[str, Path]) -> tuple[dict[str, list[int]], Guesser]:
@@ -139,13 +137,6 @@ def _reading(folder: Path, scenes: Mapping[str, Path]) -> tuple[dict[str, list[i
     if absent := scenes.keys() - yaws.keys():
         log.warning("%d of the %d panoramas have no prediction, such as %s", len(absent), len(scenes), min(absent))
     return yaws, lambda name, yaw, panorama: Probe.load(maps[f"{name}__yaw{yaw:03}"]).tensor
-
-
-def _check_output(folder: Path, force: bool) -> None:
-    check_writable(folder / "sheet.png")
-    check_png(folder / "sheet.png", _NOTE, force)
-    for path in () if force or read_note(folder / "sheet.png") else (folder / "scores.json", folder / "rows.csv"):
-        require(not path.exists(), f"{path}: already exists and is not an evaluation's; --force replaces it")
 
 
 def _views(

@@ -1,21 +1,19 @@
 """The table of targets, and the one way that their files are named and written."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.exports import documents, scene_files, scripts
 from chromeball.exports.scene import Frame, Scene
-from chromeball.files.checksummed import BLANK_SEAL, check_sealed, sealing
+from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
+from chromeball.files.outputs import Destination, encode_png, side_stem
 from chromeball.files.photos import PhotoSource, fitted_size
-from chromeball.files.pictures import write_png
 from chromeball.files.plates import read_plate
 from chromeball.files.sources import sha256
 from chromeball.light.cube import FACES, cube_face
@@ -66,7 +64,7 @@ def export(
 
     `output` is the main file or a folder; by default the files go beside a probe's file. `photo` gives the picture's
     size and Blender's backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. Without
-    `force`, only unedited exports of the same source are replaced.
+    `force`, a different export of ours moves aside with its maps, and any other file is kept.
     """
     require(to in TARGETS, f"cannot export to {to!r}; choose from {', '.join(TARGETS)}")
     require(up == "y" or (up == "z" and to == "usd"), "only usd has a choice of up axis, which is y or z")
@@ -75,8 +73,7 @@ def export(
     named = Path(probe.record.source or "probe").name if isinstance(probe, Probe) else probe
     main, stem = _names(Path(named), to, output)
     probe = as_probe(probe)
-    origin = {**probe.record.origin, "export": to}
-    check_sealed(main, origin, force)
+    Destination([main], {}, force).check()
 
     if photo is None and to == "blender":
         photo = _photo_beside(Path(named), probe)
@@ -102,18 +99,19 @@ def export(
     maps = {main.with_name(scene.map_name): turn(ambient, -360 * frame.map_roll)}
     cube_axes = torch.tensor(target.cube_signs)[:, None] * frame.axes
     maps |= {main.with_name(name): cube_face(ambient, face, cube_axes) for face, name in scene.cube_names.items()}
-    for path in maps:
-        check_sealed(path, origin, force)
-    written = [main, *maps]
-    if plate and scene.backdrop_name:
-        written.append(main.with_name(scene.backdrop_name))
-        write_png(written[-1], plate.srgb_image(), origin, force)
-    for path, radiance in maps.items():
-        with sealing(path, origin) as partial:
-            _write_map(partial, radiance, path.suffix)
-    with sealing(main, origin) as partial:
-        partial.write_bytes(target.write(scene).encode())
-    return written
+    backdrops = {main.with_name(scene.backdrop_name): plate} if plate and scene.backdrop_name else {}
+    text = target.write(scene)
+    content = digest(text, [array_hash(radiance.numpy()) for radiance in maps.values()], plate and plate.photo.sha256)
+    recipe = {"source": probe.record.source, "sha256": probe.record.sha256, "export": to, "content": content}
+    optional = [f"{stem}_backdrop.png", *(f"{stem}_{face}{target.map_suffix}" for face in FACES)]
+    destination = Destination([main, *maps, *backdrops], recipe, force, list(map(main.with_name, optional)))
+    with destination.writing() as staged:
+        staged[main].write_bytes(text.encode())
+        for path, radiance in maps.items():
+            write_hdr(staged[path], radiance.numpy(), path.suffix, destination.exr_attributes)
+        for path, backdrop in backdrops.items():
+            encode_png(staged[path], backdrop.srgb_image())
+    return list(destination.files)
 
 
 def _names(source: Path, to: str, output: str | os.PathLike[str] | None) -> tuple[Path, str]:
@@ -123,7 +121,7 @@ def _names(source: Path, to: str, output: str | os.PathLike[str] | None) -> tupl
     if output is None or main.is_dir() or not main.suffix or str(output).endswith(("/", os.sep)):
         main /= source.stem + label + suffix
     require(main.suffix.lower() == suffix, f"{main}: an export to {to} is a {suffix} file; give that, or a folder")
-    return main, re.sub(r"[^\w.-]", "_", main.stem.removesuffix(label)) + label
+    return main, side_stem(main, label)
 
 
 def _photo_beside(path: Path, probe: Probe) -> Path | None:
@@ -134,9 +132,3 @@ def _photo_beside(path: Path, probe: Probe) -> Path | None:
             return photo
     log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
     return None
-
-
-def _write_map(path: Path, radiance: Tensor, suffix: str) -> None:
-    write_hdr(path, radiance.numpy(), suffix, {"comments": BLANK_SEAL})
-    if suffix == ".hdr":  # OpenImageIO drops attributes here, but the format takes a comment after its first line
-        path.write_bytes(path.read_bytes().replace(b"\n", f"\n# {BLANK_SEAL}\n".encode(), 1))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from chromeball.files.checksummed import BLANK_SEAL
+from chromeball.files.marks import BLANK_MARK
 from chromeball.light.camera import Camera
 from chromeball.light.frame import directions
 from chromeball.light.harmonics import CONSTANTS, POLYNOMIALS, basis
@@ -70,7 +70,7 @@ class Scene:
         return {
             "format": "chromeball-lighting",
             "version": FORMAT_VERSION,
-            "seal": BLANK_SEAL,
+            "seal": BLANK_MARK,
             "source": {"name": record.source, "method": record.method, "confidence": record.confidence},
             "frame": {
                 "handedness": "right" if frame.axes.det() > 0 else "left",

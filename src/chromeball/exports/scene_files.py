@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from chromeball.exports.scene import Scene, numbers
-from chromeball.files.checksummed import BLANK_SEAL
+from chromeball.files.marks import BLANK_MARK
 
 _NOTE = "Linear Rec. 709; a radiance of 1 is white in the photo. The key lights are not in the map."
 _SENSOR_MM = 36.0
@@ -40,7 +40,7 @@ def usd(scene: Scene) -> str:
         prims.append(_prim("DistantLight", f"Key{number}", inputs + _transform(scene.light_pose(light))))
     body = "\n".join(prims)
     return f"""#usda 1.0
-# {BLANK_SEAL}
+# {BLANK_MARK}
 (
     doc = "{_NOTE}"
     defaultPrim = "Lighting"
@@ -65,7 +65,7 @@ def mitsuba(scene: Scene) -> str:
         for number, light in enumerate(scene.lighting.lights, 1)
     )
     return f"""<?xml version="1.0" encoding="utf-8"?>
-<!-- {BLANK_SEAL} -->
+<!-- {BLANK_MARK} -->
 <!-- {_NOTE} +Y is up, and the ground is y = 0. -->
 <scene version="3.0.0">
     <default name="spp" value="64"/>

@@ -9,6 +9,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _SETTLED_SECONDS = 3
 """FAT keeps dates to two seconds, so a file younger than this may change again and keep its date."""
@@ -24,6 +28,24 @@ def content_hash(path: Path) -> str:
     if time.time() - max(found.st_mtime, found.st_ctime) < _SETTLED_SECONDS:
         return _read_hash(path)
     return _remembered_hash(path.absolute(), (found.st_ino, *_dates(found)))
+
+
+def tree_hash(path: Path) -> str:
+    """The `content_hash` of a file, or of all that is in and below a folder. Empty for what cannot be read."""
+    try:
+        if not path.is_dir():
+            return content_hash(path)
+        names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+        shown = (name for name in names if not any(part.startswith(".") for part in name.parts))
+        return digest({name.as_posix(): content_hash(path / name) for name in shown})
+    except OSError:
+        return ""
+
+
+def array_hash(values: "np.ndarray") -> str:
+    checksum = hashlib.sha256(f"{values.dtype}{values.shape}".encode())
+    checksum.update(values.ravel().data)
+    return checksum.hexdigest()[:32]
 
 
 @lru_cache(4096)

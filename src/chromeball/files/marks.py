@@ -44,6 +44,7 @@ NOTE_KEY = "chromeball"
 _MARK = re.compile(rb"chromeball-seal:(?P<checksum>[0-9a-f]{32}):(?P<recipe>[0-9a-f]{32}):(?P<role>[rph])")
 _FORMAT_1 = re.compile(rb"chromeball-seal:[0-9a-f]{32}|chromeball\0string\0|(tEXt|zTXt|iTXt)chromeball\0")
 _FORMAT_1_PHOTO = b'chromeball\0{"photo"'
+_NUMBERED = re.compile(r"\.old\d+[._]")
 _HEAD_BYTES = 2**16
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER_END = 33
@@ -64,7 +65,12 @@ def read_mark(path: Path) -> Mark | None:
 def is_output(path: Path) -> bool:
     """Whether this is a result of chromeball's, edited or not, such as a probe, ball, preview, export or composite."""
     mark = read_mark(path)
-    return mark is not None and mark.role != Role.PHOTO
+    return mark is not None and (mark.role != Role.PHOTO or is_moved_aside(path))
+
+
+def is_moved_aside(path: Path) -> bool:
+    """Whether a file of ours has the name of an earlier result."""
+    return bool(_NUMBERED.search(path.name))
 
 
 def is_intact(path: Path, mark: Mark) -> bool:

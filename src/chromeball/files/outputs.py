@@ -7,6 +7,7 @@
 
 import json
 import os
+import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,7 +23,17 @@ from PIL import Image
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, explain_write_failure, flush_to_disk, partial_file
 from chromeball.files.hashes import digest
-from chromeball.files.marks import BLANK_MARK, NOTE_KEY, Role, add_note, fill_mark, is_intact, mark_file, read_mark
+from chromeball.files.marks import (
+    BLANK_MARK,
+    NOTE_KEY,
+    Role,
+    add_note,
+    fill_mark,
+    is_intact,
+    is_moved_aside,
+    mark_file,
+    read_mark,
+)
 from chromeball.progress import log
 
 Recipe = Mapping[str, Any]
@@ -173,6 +184,28 @@ def move_aside(files: Sequence[Path], stem: str) -> dict[Path, Path]:
     return moves
 
 
+def side_stem(scene: Path, label: str) -> str:
+    """A start for the names of a scene's side files. It ends in `label` and needs no quoting in any scene language.
+
+    It is numbered if another scene has it: `take 1.usda` and `take_1.usda` must not share a map.
+    """
+
+    def plain(stem: str) -> str:
+        return re.sub(r"[^\w.-]", "_", stem.removesuffix(label))
+
+    def is_rival(path: Path) -> bool:
+        shorter, longer = sorted([plain(path.stem).casefold(), start.casefold()], key=len)
+        if not longer.startswith(shorter) or is_moved_aside(path) or not path.is_file():
+            return False
+        return not (scene.exists() and path.samefile(scene))
+
+    start = plain(scene.stem)
+    with explain_write_failure(scene):
+        rivals = list(filter(is_rival, scene.parent.glob(f"*{scene.suffix}")))
+    stems = (f"{start}_{number}{label}" if number > 1 else f"{start}{label}" for number in count(1))
+    return next(stem for stem in stems if not any(_mentions(rival, f"{stem}_") for rival in rivals))
+
+
 def save_png(path: Path, image: Image.Image, recipe: Recipe, force: bool = False, role: Role = Role.RESULT) -> None:
     """A result that is one picture."""
     with Destination([path], recipe, force, role=role).writing() as staged:
@@ -203,7 +236,7 @@ def _rename_within(scene: Path, names: Mapping[str, str]) -> None:
     mark = read_mark(scene)
     content = original = scene.read_bytes()
     for old, new in names.items():
-        spellings = {spell(old): spell(new) for spell in (_as_is, _as_json, _as_uri)}
+        spellings = {spell(old): spell(new) for spell in _SPELLINGS}
         for before, after in spellings.items():
             content = content.replace(before, after)
     if content == original:
@@ -216,6 +249,14 @@ def _rename_within(scene: Path, names: Mapping[str, str]) -> None:
         partial.replace(scene)
 
 
+def _mentions(scene: Path, name: str) -> bool:
+    """In any case, as Windows and macOS take such names for one."""
+    with suppress(OSError):
+        content = scene.read_bytes().lower()
+        return any(re.search(rb"(?<![\w.-])" + re.escape(spell(name).lower()), content) for spell in _SPELLINGS)
+    return False
+
+
 def _as_is(name: str) -> bytes:
     return os.fsencode(name)
 
@@ -226,6 +267,9 @@ def _as_json(name: str) -> bytes:
 
 def _as_uri(name: str) -> bytes:
     return quote(os.fsencode(name)).encode()
+
+
+_SPELLINGS = (_as_is, _as_json, _as_uri)
 
 
 def _allow_replacing(path: Path) -> None:

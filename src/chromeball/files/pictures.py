@@ -1,21 +1,18 @@
-"""Display-encoded pictures, through Pillow: read upright, and written with a note of where they came from."""
+"""Display-encoded pictures, through Pillow: read upright."""
 
 import io
-import json
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, cause, require, require_extra
-from chromeball.files.atomic import replacing
+from chromeball.errors import ChromeballError, cause, require_extra
 from chromeball.files.sources import JPEG_BULK, MAX_PIXELS, check_file, check_size, holding
 from chromeball.progress import log
 
@@ -23,7 +20,6 @@ HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".avif", ".bmp", *HEIC_SUFFIXES)
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
 _FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF"]
-_NOTE = "chromeball"
 _STRIP_PIXELS = 2**17
 DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
@@ -124,33 +120,3 @@ def to_tensor(image: Image.Image) -> Tensor:
 
 def to_image(levels: Tensor) -> Image.Image:
     return Image.fromarray(levels.cpu().numpy())
-
-
-def read_note(path: Path) -> dict[str, Any] | None:
-    """What `write_png` noted in a picture; None for anyone else's file."""
-    with suppress(ChromeballError, KeyError, ValueError):
-        with opened(path) as image:
-            text = image.info.get(_NOTE, "")
-        return json.loads(text)
-    return None
-
-
-def check_png(path: Path, note: Mapping[str, Any], force: bool) -> None:
-    """Refuses a path that holds anything but a picture of ours with the same note, but for its `run`."""
-    old = read_note(path) if path.exists() else note
-    require(
-        force or (old is not None and {**old, "run": None} == {**note, "run": None}),
-        f"{path}: already exists and was not made from the same source in the same way; --force replaces it",
-    )
-
-
-def write_png(path: Path, image: Image.Image, note: Mapping[str, Any], force: bool = False) -> None:
-    """Saves a picture with a note, by which later runs know it as an output and as theirs to replace.
-
-    One that is meant as an input says so with the key `photo`.
-    """
-    check_png(path, note, force)
-    info = PngImagePlugin.PngInfo()
-    info.add_text(_NOTE, json.dumps(note))
-    with replacing(path) as partial:
-        image.save(partial, "PNG", pnginfo=info, compress_level=1 if image.width * image.height > 4e6 else 3)

@@ -1,12 +1,10 @@
 """A photo to composite onto: upright, at its full size and depth, in its own colour profile."""
 
 import io
-import json
 import math
 import os
-import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,10 +15,10 @@ from PIL import Image, ImageCms
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.atomic import check_writable, replacing
-from chromeball.files.checksummed import BLANK_SEAL, check_sealed, sealing
 from chromeball.files.gain_maps import read_gain_map
+from chromeball.files.hashes import array_hash
 from chromeball.files.hdr import oiio_name, write_hdr, write_pixels
+from chromeball.files.outputs import Destination, Recipe
 from chromeball.files.photos import (
     Photo,
     PhotoSource,
@@ -31,10 +29,8 @@ from chromeball.files.photos import (
     read_photo,
 )
 from chromeball.files.pictures import (
-    check_png,
     opened,
     orientation_of,
-    read_note,
     strips,
     to_image,
     to_srgb,
@@ -44,7 +40,6 @@ from chromeball.files.pictures import (
 )
 from chromeball.files.raw import RAW_SUFFIXES
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
-from chromeball.progress import log
 
 _SMALL = 256
 _SRGB = ImageCms.createProfile("sRGB")
@@ -61,7 +56,9 @@ class Plate:
     path: Path | None = None
     """Where it was saved."""
     kind: str = "composite"
-    """What was done to the photo. It names the file, and only a result of the same kind may replace that."""
+    """What was done to the photo. It names the file."""
+    recipe: Recipe = field(default_factory=dict)
+    """The other inputs and the settings that made it, which its file records."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -134,36 +131,25 @@ class Plate:
             path /= f"{Path(self.photo.name or 'photo').stem}_{ending}{suffix}"
         suffixes = (".png", ".jpg", ".jpeg", *[".exr"] * self.is_linear)
         require(path.suffix.lower() in suffixes, f"{path}: this picture is saved as {', '.join(suffixes)}")
-        (check_png if path.suffix.lower() == ".png" else check_sealed)(path, self._note, force)
-        check_writable(path)
+        Destination([path], self.recipe, force).check()
         return path
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
         """Writes PNG or, for a linear photo, EXR without loss, or JPEG.
 
-        Without `force` it replaces only an earlier result of its kind for the same photo.
+        Without `force`, a different result of ours moves aside, and any other file is kept.
         """
         path = self.destination(path, force)
-        if not force and path.exists() and _source_digest(path) not in (None, self.photo.sha256):
-            log.warning("%s: replacing the result of an earlier, different %s", path, self.photo.name)
-        if path.suffix.lower() == ".png":
-            with replacing(path) as partial:
-                self._write_png(partial)
-        else:
-            with sealing(path, self._note) as partial:
-                if path.suffix.lower() == ".exr":
-                    self._write_exr(partial)
-                else:
-                    self._write_jpeg(partial)
+        origin = {"source": self.photo.name, "sha256": self.photo.sha256, "kind": self.kind}
+        destination = Destination([path], {**origin, **self.recipe, "pixels": array_hash(self.pixels)}, force)
+        with destination.writing() as staged:
+            if path.suffix.lower() == ".png":
+                self._write_png(staged[path])
+            elif path.suffix.lower() == ".exr":
+                self._write_exr(staged[path], destination.exr_attributes)
+            else:
+                self._write_jpeg(staged[path])
         return path
-
-    @property
-    def _note(self) -> dict[str, str | None]:
-        return {"source": self.photo.name or self.photo.sha256, "kind": self.kind}
-
-    @property
-    def _comment(self) -> str:
-        return f"{BLANK_SEAL} from {self.photo.sha256}"
 
     @cached_property
     def _gamma(self) -> float:
@@ -180,18 +166,17 @@ class Plate:
     def _from_srgb(self, levels: Tensor) -> Tensor:
         return to_tensor(_from_srgb(self.profile or b"").apply(to_image(levels)))
 
-    def _write_exr(self, path: Path) -> None:
+    def _write_exr(self, path: Path, attributes: dict[str, str]) -> None:
         colour, alpha = np.split(self.pixels, [3], -1)
         pixels = np.dstack([colour * alpha, alpha]) if alpha.size else colour
-        write_hdr(path, pixels, ".exr", {"comments": self._comment})
+        write_hdr(path, pixels, ".exr", attributes)
 
     def _write_png(self, path: Path) -> None:
         """Through OpenImageIO, which keeps 16 bits and is four times as fast as Pillow with run-length coding."""
         pixels = np.asarray(self.image) if self.is_linear else self.pixels
         spec = oiio.ImageSpec(*self.size, pixels.shape[2], str(pixels.dtype))
         options = {"compression": "rle", "png:filter": 16, "oiio:UnassociatedAlpha": 1}
-        note = json.dumps({**self._note, "run": {"sha256": self.photo.sha256}})
-        for name, value in {**options, "chromeball": note}.items():
+        for name, value in options.items():
             spec.attribute(name, value)
         if self.profile:
             spec.attribute("oiio:ColorSpace", "unknown")  # or the file would also claim to be sRGB
@@ -199,12 +184,7 @@ class Plate:
         write_pixels(path, "png", spec, pixels)
 
     def _write_jpeg(self, path: Path) -> None:
-        encoded = io.BytesIO()
-        self.image.convert("RGB").save(encoded, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
-        content, text = encoded.getvalue(), self._comment.encode()
-        comment = b"\xff\xfe" + (len(text) + 2).to_bytes(2) + text
-        start = 4 + int.from_bytes(content[4:6])  # after the JFIF header, and ahead of a profile of any length
-        path.write_bytes(content[:start] + comment + content[start:])
+        self.image.convert("RGB").save(path, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
 
 
 def read_plate(source: PhotoSource, highlights: bool = False) -> Plate:
@@ -243,15 +223,6 @@ def _from_image(image: Image.Image, photo: Photo, deep: np.ndarray | None = None
     if pixels.shape[2] < 3:
         pixels = pixels[..., [0, 0, *range(pixels.shape[2])]]
     return Plate(np.ascontiguousarray(pixels[..., :4]), photo, profile)
-
-
-def _source_digest(path: Path) -> str | None:
-    """That of the photo behind a saved result, if it says."""
-    if path.suffix.lower() == ".png":
-        return (read_note(path) or {}).get("run", {}).get("sha256")
-    with path.open("rb") as file:
-        found = re.search(rb"chromeball-seal:\w{32} from (\w{64})", file.read(4096))
-    return found[1].decode() if found else None
 
 
 def _is_usable(profile: bytes) -> bool:

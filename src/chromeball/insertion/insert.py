@@ -2,7 +2,8 @@
 
 import math
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 from torch import Tensor
 
@@ -82,6 +83,10 @@ def insert(
     gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1 / plate.unit
     radiance = adjust(levelled, turn, strength).tensor * gain
     composite(plate, *render(shapes, view, radiance, linear, QUALITIES[quality]))
+    recipe = {"object": Path(object).name, "probe": probe.record.source, "method": probe.record.method}
+    placing = {"at": [across, down], "size": size, "spin": spin, "up": up, "camera": asdict(camera)}
+    lighting = {"turn": turn, "strength": strength, "expose": expose, "quality": quality}
+    plate = replace(plate, recipe=recipe | placing | lighting)
     return replace(plate, path=output and plate.save(output, force))
 
 

@@ -9,7 +9,9 @@ from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.pictures import to_image, write_png
+from chromeball.files.marks import Role
+from chromeball.files.outputs import save_png
+from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import angles, direction, directions, sample, spot
@@ -65,5 +67,5 @@ def example_photo(width: int = 640) -> Image.Image:
 
 def save_example(path: Path, force: bool) -> Path:
     require(path.suffix.lower() == ".png", f"{path}: the example is saved as .png")
-    write_png(path, example_photo(), {"photo": "example"}, force)
+    save_png(path, example_photo(), {"photo": "example"}, force, Role.PHOTO)
     return path

@@ -12,7 +12,7 @@ from PIL import Image
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import check_writable, replacing, write_text
-from chromeball.files.pictures import write_png
+from chromeball.files.outputs import save_png
 from chromeball.training.dataset import MANIFEST
 from chromeball.training.records import FORMAT, differences, read_record, remove_partials, write_record
 
@@ -88,7 +88,7 @@ class Run:
             raise ChromeballError(f"{self.log}: cannot be written: {cause(error)}") from error
 
     def show(self, step: int, picture: Image.Image) -> None:
-        write_png(self.folder / "samples" / f"step-{step:06}.png", picture, {"kind": "sample", "step": step})
+        save_png(self.folder / "samples" / f"step-{step:06}.png", picture, {"kind": "sample", "step": step})
 
     def save(self, state: Mapping[str, Any]) -> None:
         with replacing(self.checkpoint) as partial, partial.open("wb") as file:

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
-from chromeball.files.checksummed import is_sealed
+from chromeball.files.marks import is_output
 from chromeball.files.pictures import to_image
 from chromeball.light.colour import PAPER_GAMMA, luminance, to_bytes
 from chromeball.light.frame import resize
@@ -19,7 +19,7 @@ from chromeball.training.shards import Source
 
 def read_panorama(path: Path) -> Tensor:
     probe = Probe.load(path)
-    require(not (probe.record.method or is_sealed(path)), f"{path}: is chromeball's own estimate or export")
+    require(not (probe.record.method or is_output(path)), f"{path}: is chromeball's own estimate or export")
     panorama = probe.tensor
     require(panorama.any(), f"{path}: the panorama is black")
     return panorama

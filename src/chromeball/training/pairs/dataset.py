@@ -15,7 +15,7 @@ from chromeball.batch.jobs import find_photos
 from chromeball.errors import ChromeballError, require, require_extra
 from chromeball.estimators.settings import Settings
 from chromeball.files.hashes import digest
-from chromeball.files.pictures import write_png
+from chromeball.files.outputs import save_png
 from chromeball.relighting.trained.maps import split
 from chromeball.training.dataset import Dataset
 from chromeball.training.pairs.layout import Files, find_files
@@ -67,7 +67,7 @@ def relight_dataset(
         output, KIND, settings, sources, start, seed=ball.seed, per_shard=PER_SHARD, device=ball.device, **spreading
     )
     with suppress(*[ChromeballError] if shard else []):  # the last task to finish finds the dataset whole
-        write_png(output / SHEET, contact_sheet(Dataset(output, KIND)), {"kind": "contact sheet"})
+        save_png(output / SHEET, contact_sheet(Dataset(output, KIND)), {"kind": "contact sheet"})
     return output
 
 
