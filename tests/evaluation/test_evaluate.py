@@ -1,5 +1,5 @@
 import csv
-import importlib.util
+import importlib
 import json
 import math
 
@@ -18,6 +18,7 @@ from chromeball.evaluation.report import summarise
 from chromeball.evaluation.scenes import SphereArray
 from chromeball.light.camera import Camera
 from chromeball.light.frame import resize, spot, turn
+from chromeball.light.rotation import rotate
 from chromeball.synthetic.example import example_panorama
 
 NAMES = ["=yard", "cour é"]
@@ -31,11 +32,15 @@ def panoramas(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def scorer(shared):
-    spec = importlib.util.spec_from_file_location("three_spheres", shared / "tools/three_spheres.py")
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    return module
+@pytest.fixture
+def scorer(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared / "tools")
+    return importlib.import_module("three_spheres")
+
+
+@pytest.fixture
+def composite_scorer(scorer):
+    return importlib.import_module("composite_scores")
 
 
 @given(st.floats(0.01, 100), st.sampled_from(list(PIXEL_METRICS.values())))
@@ -68,6 +73,43 @@ def test_photos_are_the_independent_scorers(shared, scorer):
     assert np.abs(np.asarray(ours, int) - scorer.crop(scorer.turn(scorer.read(path), 90))).max() <= 1
 
 
+def test_composite_scores_agree_with_the_independent_scorer(shared, composite_scorer, tmp_path):
+    paths = sorted((shared / "panoramas/train").glob("*.exr"))[::16]
+    for index, path in enumerate(paths):
+        yaw, other = 45 + 90 * (index % 4), Probe.load(paths[index - index % 2]).tensor
+        guess = turn(other, yaw + 20) * torch.tensor([0.5, 0.6, 0.8])
+        Probe(resize(guess, 256).numpy()).save(tmp_path / f"{path.stem}__yaw{yaw:03}.exr")
+    ours = chromeball.evaluate(paths[0].parent, predictions=tmp_path, protocol="composite").as_json()
+    theirs = composite_scorer.score(paths[0].parent, tmp_path)
+    assert theirs.pop("sunny") > 1
+    key = theirs.pop("key_light_degrees")  # found on a grid of 7.5 degrees, where a near tie may go either way
+    assert ours["key_light_degrees"] == pytest.approx(key, abs=1)
+    assert {name: ours[name] for name in theirs} == pytest.approx(theirs, rel=0.02)
+
+
+def test_composite_photos_are_the_independent_scorers(shared, scorer, composite_scorer):
+    path, rules = shared / "panoramas/train/lebombo.exr", PROTOCOLS["composite"]
+    assert rules.yaws("", rules.views) == list(composite_scorer.VIEWS)
+    for yaw, lens in composite_scorer.VIEWS.items():
+        ours = rules.photo(Probe.load(path).tensor, yaw, rules.camera("", yaw))
+        theirs, _ = composite_scorer.photograph(scorer.turn(scorer.read(path), yaw), *lens)
+        assert np.abs(np.asarray(ours, int) - theirs).max() <= 1
+
+
+def test_a_composite_sees_exposure_and_leaves_out_what_no_scene_shows(panoramas, tmp_path):
+    rules, name = PROTOCOLS["composite"], NAMES[0]
+    camera = rules.camera(name, 45)
+    truth = rules.truth(Probe.load(panoramas / f"{name}.exr").tensor, 45, camera)
+    Probe(2 * rotate(truth, camera.to_level().T).numpy()).save(tmp_path / f"{name}__yaw045.exr")
+    report = chromeball.evaluate(panoramas, predictions=tmp_path, protocol="composite", output=tmp_path / "out")
+    scores = json.loads((tmp_path / "out/scores.json").read_text())
+    assert (scores["brightness_stops"], scores["ball_error"]) == pytest.approx((1, 2 / 3), abs=0.02)
+    assert scores["sun_degrees"] < 1 > scores["sun_colour_degrees"]
+    assert (scores["sun_missed"], scores["constant"]["sun_missed"]) == (0, 1)
+    assert "sun_invented" not in report.table()
+    assert scores["rows"][0]["sun_invented"] is None
+
+
 def test_a_pitched_cameras_truth_shows_its_photo_straight_ahead():
     panorama, camera = example_panorama(256).clamp(max=1), Camera(60, pitch_degrees=30)
     ahead = Camera(60).photograph(seen_from(panorama, 90, camera), 24, 32)
@@ -84,7 +126,7 @@ def test_the_array_is_lit_and_shadowed_as_physics_says():
     assert low[32, 23] == 0 < low[0, 0] < low[32, 35]
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["three-spheres", "sphere-array", "random-camera"])
 def test_the_truth_scores_zero_and_a_turned_map_does_not(panoramas, tmp_path, protocol):
     for name, offset in zip(NAMES, (0, 180), strict=True):
         truth = seen_from(Probe.load(panoramas / f"{name}.exr").tensor, 90, PROTOCOLS[protocol].camera(name, 90))

@@ -11,7 +11,7 @@ def evaluate(
     /,
     *,
     predictions: Path | None = None,
-    protocol: Literal["three-spheres", "sphere-array", "random-camera"] = "three-spheres",
+    protocol: Literal["composite", "three-spheres", "sphere-array", "random-camera"] = "three-spheres",
     views: int | None = None,
     output: Output = Path("evaluation"),
     json: bool = False,
@@ -27,9 +27,9 @@ def evaluate(
     predictions
         A folder of maps named SCENE__yawDDD.exr, to score in place of a method.
     protocol
-        One of the DiffusionLight paper's.
+        `composite` scores what a composite shows. The others are the DiffusionLight paper's.
     views
-        Photos of each panorama. By default 4, 10 or 1, by protocol.
+        Photos of each panorama. By default 4, but 10 for sphere-array and 1 for random-camera.
     output
         A folder for scores.json, rows.csv, sheet.png and the input photos.
     json

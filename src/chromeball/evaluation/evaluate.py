@@ -1,28 +1,27 @@
 """From a folder of panoramas to a report."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
-import torch
 from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import require
+from chromeball.estimators.settings import EstimatorOptions, Method
 from chromeball.evaluation import saving
-from chromeball.evaluation.protocols import PROTOCOLS, Protocol, seen_from, take_photo
+from chromeball.evaluation.protocols import PROTOCOLS, Protocol
 from chromeball.evaluation.report import Report, Row, summarise
-from chromeball.evaluation.scenes import HEIGHT, Scene
-from chromeball.evaluation.scoring import Lit, errors, light
+from chromeball.evaluation.scenes import HEIGHT
+from chromeball.evaluation.scorers import Strip, View
 from chromeball.files.hashes import content_hash, digest
 from chromeball.files.panoramas import list_panoramas
-from chromeball.files.pictures import to_image
-from chromeball.light.colour import to_bytes
 from chromeball.light.frame import resize
 from chromeball.parallel.executor import batched
-from chromeball.probe.preview import map_picture, montage
+from chromeball.probe.preview import montage
 from chromeball.probe.probe import Probe
 from chromeball.progress import log, track
 
@@ -30,15 +29,6 @@ _SHEET_SCENES = 100
 _BATCH = 16
 Guesser = Callable[[str, int, Tensor], Tensor]
 """From a scene's name, a yaw and its panorama to an estimate."""
-
-
-class _View(NamedTuple):
-    scene: str
-    yaw: int
-    truth: Tensor
-    guess: Tensor
-    photo: Image.Image | None
-    """Only for the contact sheet."""
 
 
 def evaluate(
@@ -49,9 +39,10 @@ def evaluate(
     views: int | None = None,
     output: str | os.PathLike[str] | None = None,
     force: bool = False,
-    **settings: Any,
+    method: Method = "auto",
+    **options: Unpack[EstimatorOptions],
 ) -> Report:
-    """Scores an estimator (`settings` are `Estimator`'s), or a folder of maps named `SCENE__yawDDD.exr`.
+    """Scores an estimator (`method` and `options` are `Estimator`'s), or a folder of maps named `SCENE__yawDDD.exr`.
 
     `output` is a folder for `scores.json`, `rows.csv`, `sheet.png` and, from an estimator, its input photos.
     """
@@ -62,12 +53,12 @@ def evaluate(
         saving.check_report(folder, force)
     if predictions is None:
         yaws = {name: rules.yaws(name, views or rules.views) for name in scenes}
-        title, guess, scored = _estimating(rules, settings)
+        title, guess, scored = _estimating(rules, method, options)
         if folder:
             saving.save_photos(folder, scenes, yaws, protocol, force)
     else:
         require(
-            not settings and not views,
+            method == "auto" and not options and not views,
             "--predictions scores finished maps, so it takes no estimator options or --views",
         )
         title, (yaws, guess) = str(predictions), _reading(Path(predictions), scenes)
@@ -83,45 +74,36 @@ def evaluate(
 def score(
     title: str, scenes: Mapping[str, Path], yaws: Mapping[str, list[int]], rules: Protocol, guess: Guesser, sheet: bool
 ) -> Report:
-    scene = rules.scene()
-    white = light(scene, [torch.ones(2, 4, 3)])
+    scorer = rules.scorer()
     rows: list[Row] = []
     constant: list[Row] = []
-    strips: list[list[tuple[str, Image.Image]]] = []
-    views = _views(scenes, yaws, rules, guess, _SHEET_SCENES if sheet else 0)
-    for batch in batched(views, _BATCH):
-        truth, estimate = light(scene, [view.truth for view in batch]), light(scene, [view.guess for view in batch])
-        found = errors(scene, estimate, truth)
-        rows += _rows(batch, found | {"sun_share_true": truth.sun, "sun_share_estimate": estimate.sun})
-        constant += _rows(batch, errors(scene, white, truth))
-        strips += [
-            [
-                (view.scene, view.photo),
-                *_pictures("truth", view.truth, scene, truth, index),
-                *_pictures("estimate", view.guess, scene, estimate, index),
-            ]
-            for index, view in enumerate(batch)
-            if view.photo
-        ]
+    strips: list[Strip] = []
+    for batch in batched(_views(scenes, yaws, rules, guess, _SHEET_SCENES if sheet else 0), _BATCH):
+        views = [view for view, _ in batch]
+        scores = scorer.score(views)
+        shares = {"sun_share_true": scores.true_sun_share, "sun_share_estimate": scores.estimated_sun_share}
+        rows += _rows(views, scores.estimate | shares)
+        constant += _rows(views, scores.constant)
+        strips += [[(view.scene, photo), *scorer.pictures(view)] for view, photo in batch if photo]
     return Report(
         f"{title}: {len(rows)} views of {len(yaws)} scenes; lower is better",
         rows,
-        summarise(rows, list(found), rules.median),
-        summarise(constant, list(found), rules.median),
+        summarise(rows, list(scores.estimate), rules.median),
+        summarise(constant, list(scores.estimate), rules.median),
         montage(strips, 96) if sheet else None,
     )
 
 
-def _estimating(rules: Protocol, settings: dict[str, Any]) -> tuple[str, Guesser, dict[str, Any]]:
+def _estimating(rules: Protocol, method: Method, options: EstimatorOptions) -> tuple[str, Guesser, dict[str, Any]]:
     """The method's name, its estimates, and what shapes them."""
     from chromeball.estimators.estimator import Estimator
     from chromeball.estimators.weights import own_file_hashes
 
-    estimator = Estimator(**settings)
+    estimator = Estimator(method, **options)
     chosen = estimator.settings
 
     def guess(name: str, yaw: int, panorama: Tensor) -> Tensor:
-        return estimator(take_photo(panorama, yaw, rules.camera(name, yaw))).tensor
+        return estimator(rules.photo(panorama, yaw, rules.camera(name, yaw))).tensor
 
     recipe = {"method": chosen.method, "seed": chosen.seed, "settings": chosen.recorded()}
     return chosen.method, guess, recipe | {"weights": own_file_hashes(chosen)}
@@ -141,27 +123,21 @@ def _reading(folder: Path, scenes: Mapping[str, Path]) -> tuple[dict[str, list[i
 
 def _views(
     scenes: Mapping[str, Path], yaws: Mapping[str, list[int]], rules: Protocol, guess: Guesser, pictured: int
-) -> Iterator[_View]:
+) -> Iterator[tuple[View, Image.Image | None]]:
+    """The first view of each of the first `pictured` scenes comes with its photo."""
     for index, (name, angles) in enumerate(track(yaws.items(), "scoring")):
         panorama = Probe.load(scenes[name]).tensor
-        small = resize(panorama, HEIGHT)
-        require(small.max() > 0, f"{scenes[name]}: is all black")
+        require(panorama.max() > 0, f"{scenes[name]}: is all black")
         for yaw in angles:
             camera = rules.camera(name, yaw)
-            whole_columns = yaw * 2 * HEIGHT % 360 == 0 and not camera.pitch_degrees
-            truth = resize(seen_from(small if whole_columns else panorama, yaw, camera), HEIGHT)
-            photo = take_photo(panorama, yaw, camera) if index < pictured and yaw == angles[0] else None
-            yield _View(name, yaw, truth, resize(guess(name, yaw, panorama), HEIGHT), photo)
+            estimate = resize(guess(name, yaw, panorama), HEIGHT)
+            view = View(name, yaw, camera, rules.truth(panorama, yaw, camera), estimate)
+            yield view, rules.photo(panorama, yaw, camera) if index < pictured and yaw == angles[0] else None
 
 
-def _rows(views: list[_View], values: dict[str, Tensor]) -> list[Row]:
-    table = torch.stack(list(values.values()), 1).tolist()
-    return [
-        {"scene": view.scene, "yaw": view.yaw, **dict(zip(values, row, strict=True))}
-        for view, row in zip(views, table, strict=True)
-    ]
-
-
-def _pictures(label: str, radiance: Tensor, scene: Scene, lit: Lit, index: int) -> list[tuple[str, Image.Image]]:
-    renders = [(name, to_image(to_bytes(scene.picture(name, pixels[index])))) for name, pixels in lit.renders.items()]
-    return [(label, map_picture(Probe(radiance.numpy()), 96, auto_exposure=True)), *renders]
+def _rows(views: list[View], values: dict[str, Tensor]) -> list[Row]:
+    rows: list[Row] = [{"scene": view.scene, "yaw": view.yaw} for view in views]
+    for name, column in values.items():
+        for row, value in zip(rows, column.tolist(), strict=True):
+            row[name] = None if math.isnan(value) else value
+    return rows

@@ -2,7 +2,9 @@
 
 import csv
 import io
+from collections import defaultdict
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
@@ -23,7 +25,10 @@ class Score(NamedTuple):
 class Report:
     title: str
     rows: list[Row] = field(repr=False)
-    """One for each view: its scene and yaw, its errors, and the true and estimated share of the sun."""
+    """One for each view: its scene and yaw, its errors, and the true and estimated share of the sun.
+
+    An error that is about another kind of scene is None.
+    """
     scores: dict[str, Score]
     constant: dict[str, Score]
     """Those of a constant white map."""
@@ -31,9 +36,9 @@ class Report:
     """Input, truth, estimate and renders, for the first view of each scene."""
 
     def table(self) -> str:
-        lines = [self.title, f"{'':20}{'estimate':>9}  {'95% interval':17}{'constant':>9}"]
+        lines = [self.title, f"{'':22}{'estimate':>9}  {'95% interval':17}{'constant':>9}"]
         for name, (value, low, high) in self.scores.items():
-            lines.append(f"{name:20}{value:9.3f}  {f'{low:.3f} to {high:.3f}':17}{self.constant[name].value:9.3f}")
+            lines.append(f"{name:22}{value:9.3f}  {f'{low:.3f} to {high:.3f}':17}{self.constant[name].value:9.3f}")
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
@@ -54,17 +59,22 @@ class Report:
 
 
 def summarise(rows: list[Row], names: list[str], median: bool) -> dict[str, Score]:
-    """Views of one scene are not independent, so each scene's are averaged first."""
-    scenes: dict[str, list[list[float]]] = {}
-    for row in rows:
-        scenes.setdefault(row["scene"], []).append([row[name] for name in names])
-    values = torch.stack([torch.tensor(views).mean(0) for views in scenes.values()])
-    draws = torch.randint(len(values), (_RESAMPLES, len(values)), generator=torch.Generator().manual_seed(0))
+    """Views of one scene are not independent, so each scene's are averaged first. A score with no view is left out."""
+    scores = {}
+    for name in names:
+        by_scene = defaultdict(list)
+        for row in rows:
+            if row[name] is not None:
+                by_scene[row["scene"]].append(row[name])
+        if by_scene:
+            scores[name] = _bootstrap(torch.tensor([fmean(views) for views in by_scene.values()]), median)
+    return scores
 
+
+def _bootstrap(values: torch.Tensor, median: bool) -> Score:
     def centre(samples: torch.Tensor) -> torch.Tensor:
         return samples.quantile(0.5, -1) if median else samples.mean(-1)
 
-    return {
-        name: Score(float(centre(column)), *centre(column[draws]).quantile(torch.tensor([0.025, 0.975])).tolist())
-        for name, column in zip(names, values.T, strict=True)
-    }
+    draws = torch.randint(len(values), (_RESAMPLES, len(values)), generator=torch.Generator().manual_seed(0))
+    low, high = centre(values[draws]).quantile(torch.tensor([0.025, 0.975])).tolist()
+    return Score(float(centre(values)), low, high)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from chromeball.evaluation.protocols import PROTOCOLS, take_photo
+from chromeball.evaluation.protocols import PROTOCOLS
 from chromeball.evaluation.report import Report
 from chromeball.files.hashes import content_hash, digest
 from chromeball.files.marks import Role, is_moved_aside
@@ -40,6 +40,7 @@ def save_photos(
     folder: Path, scenes: Mapping[str, Path], yaws: Mapping[str, list[int]], protocol: str, force: bool
 ) -> None:
     """As `photos/SCENE__yawDDD.png`. Those of another protocol move aside."""
+    rules = PROTOCOLS[protocol]
     paths = {(name, yaw): folder / "photos" / f"{name}__yaw{yaw:03}.png" for name in yaws for yaw in yaws[name]}
     earlier = [path for path in sorted((folder / "photos").glob("*__yaw*.png")) if not is_moved_aside(path)]
     recipe = {"photo": "evaluation", **views_recipe(scenes, yaws, protocol)}
@@ -47,5 +48,5 @@ def save_photos(
         for name, angles in track(yaws.items(), "photos"):
             panorama = Probe.load(scenes[name]).tensor
             for yaw in angles:
-                photo = take_photo(panorama, yaw, PROTOCOLS[protocol].camera(name, yaw))
+                photo = rules.photo(panorama, yaw, rules.camera(name, yaw))
                 encode_png(staged[paths[name, yaw]], photo)

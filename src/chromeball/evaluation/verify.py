@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
 import psutil
 import torch
@@ -16,7 +16,7 @@ from chromeball.errors import ChromeballError, require
 from chromeball.estimators.estimator import Estimator
 from chromeball.estimators.painted.engine import DiffusionEngine
 from chromeball.estimators.painted.setup import checkpoints, locate
-from chromeball.estimators.settings import Settings
+from chromeball.estimators.settings import EstimatorOptions, Method, Settings
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light
 from chromeball.files.photos import Photo, PhotoSource
@@ -34,11 +34,13 @@ class Verification(NamedTuple):
     """Every file has its published digest, and every photo was read and run."""
 
 
-def verify(photos: Sequence[PhotoSource] = (), **settings: Any) -> Verification:
-    """Runs exact with two seeds, and fast, on each photo, or on the example. `settings` are `Estimator`'s."""
-    method = settings.pop("method", "auto")
+def verify(
+    photos: Sequence[PhotoSource] = (), *, method: Method = "auto", **options: Unpack[EstimatorOptions]
+) -> Verification:
+    """Runs exact with two seeds, and fast, on each photo, or on the example. `options` are `Estimator`'s."""
     require(method not in ("instant", "shading"), "verify is for the methods that paint a ball")
-    estimator = Estimator("turbo" if method == "auto" else method, **settings | {"fast": True})
+    options["fast"] = True
+    estimator = Estimator("turbo" if method == "auto" else method, **options)
     read = list(_readable(estimator, photos or [example_photo()]))
     require(read, "none of the photos could be read; give others, or none to use the example")
     libraries = ", ".join(f"{name} {version(name)}" for name in ("chromeball", "torch", "diffusers", "transformers"))
