@@ -5,7 +5,6 @@ python -m benchmarks.finish PANORAMAS --fit    refits the shipped prior on train
 """
 
 import argparse
-import json
 import random
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from chromeball.finish.sun import PRIOR_FILE, restore_sun
 from chromeball.light.frame import turn
 from chromeball.light.measures import SUNNY_SHARE, sun_share
 from chromeball.synthetic.painters import paint
-from chromeball.training.sun import Cases, collect_cases, fit_prior
+from chromeball.training.sun import collect_cases, fit_prior
 
 
 def main() -> None:
@@ -32,9 +31,9 @@ def main() -> None:
     priors = [None] * FOLDS
     if arguments.fit:
         cases = collect_cases(map(scenes.load, range(len(folds))))
-        rows = (json.dumps([round(weight, 5) for weight in row]) for row in fit_prior(cases).tolist())
-        PRIOR_FILE.write_text("[\n" + ",\n".join(rows) + "\n]\n")
-        priors = [fit_prior(Cases(*(part[folds[cases.scene] != fold] for part in cases))) for fold in range(FOLDS)]
+        rounded = {name: [round(weight, 5) for weight in row] for name, row in fit_prior(cases).items()}
+        PRIOR_FILE.write_text("{\n" + ",\n".join(f'"{name}": {row}' for name, row in rounded.items()) + "\n}\n")
+        priors = [fit_prior([case for case in cases if folds[case.scene] != fold]) for fold in range(FOLDS)]
     spheres, chance, results = ThreeSpheres(), random.Random(1), {}
     for index, fold in enumerate(folds):
         kind = "sunny" if sun_share(scenes.load(index)) > SUNNY_SHARE else "other"

@@ -15,7 +15,7 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path, photo):
         wheel.extractall(tmp_path / "site")
     script = """
 import chromeball.cli, chromeball.finish.sun as sun
-print(sun.__file__, sun.shipped_prior().shape, sep="\\n")
+print(sun.__file__, len(sun.shipped_prior()), sep="\\n")
 chromeball.cli.main()
 """
     command = [sys.executable, "-c", script, "estimate", photo, "--method", "instant"]

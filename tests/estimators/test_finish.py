@@ -13,6 +13,7 @@ from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
 from chromeball.finish.finish import finish
+from chromeball.finish.sun import apply_prior
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
@@ -76,10 +77,11 @@ def test_the_view_direction_is_no_longer_a_pinch(sunny):
 def test_the_prior_learns_to_tell_a_sun_from_a_bright_cloud(sunny):
     cloudy = sunny.clamp(max=1) + 2 * spot(SUN, 8, 256)[..., None]
     cases = collect_cases([sunny, cloudy, sunny.flip(1), cloudy.flip(1)], views=4)
-    held_out = collect_cases([sunny, cloudy], views=2, seed=1)
-    odds = (held_out.signs @ fit_prior(cases))[:, 0]
-    assert (odds > 0).tolist() == (held_out.scene == 0).tolist()
-    assert held_out.scene.unique().tolist() == [0, 1]
+    prior, repainted = fit_prior(cases), collect_cases([sunny, cloudy], views=2, seed=1)
+    assert {(case.scene, bool(apply_prior(prior, case.features)[0] > 0)) for case in repainted} == {
+        (0, True),
+        (1, False),
+    }
 
 
 @pytest.fixture

@@ -82,7 +82,7 @@ class Estimator:
         """What follows the models. It runs on the CPU, and in any thread."""
         settings = self.settings.recorded()
         light = finish(evidence, photo if settings.get("finish") else None, self.settings.width // 2)
-        radiance = light.times(photo.scale).radiance
+        ambient, key = light.times(photo.scale)
         if self.settings.paints:
             settings["position"] = list(position)
         if photo.aspect != photo.visible_aspect:
@@ -91,12 +91,8 @@ class Estimator:
         record = Record(
             photo.name, photo.sha256, self.settings.method, self.settings.seed, settings, evidence.confidence
         )
-        return Probe(
-            radiance.numpy(),
-            replace(camera, fov_degrees=photo.fov_degrees or camera.fov_degrees),
-            record,
-            evidence.balls,
-        )
+        camera = replace(camera, fov_degrees=photo.fov_degrees or camera.fov_degrees)
+        return Probe.from_parts(ambient, key, camera, record, white=photo.scale, balls=evidence.balls)
 
 
 def estimate(

@@ -80,11 +80,13 @@ def unwrap(
             "the ball at EV %g is brighter than the one at EV %g; are they in the order of --ev?", min(ev), max(ev)
         )
     evidence = bracket_evidence(bracket, ev, view, seen, width // 2, finish)
-    radiance = finish_map(evidence, scene if finish else None).times(scene.scale if scene else 1).radiance
+    white = scene.scale if scene else 1.0
+    ambient, key = finish_map(evidence, scene if finish else None).times(white)
     brightest = pictures[ev.index(max(ev))]
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
     source = scene or brightest
-    return Probe(radiance.numpy(), camera, Record(source.name, source.sha256, "unwrap", None, settings))
+    record = Record(source.name, source.sha256, "unwrap", None, settings)
+    return Probe.from_parts(ambient, key, camera, record, white=white)
 
 
 def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:

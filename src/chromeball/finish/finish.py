@@ -8,12 +8,13 @@ from torch import Tensor
 from chromeball.files.photos import Photo
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.exposure import local_gain, overall_gain, overlap
-from chromeball.finish.key import combine_keys, is_sunny, pointed, scaled
+from chromeball.finish.key import combine_keys, is_sunny, pointed
 from chromeball.finish.sun import restore_sun
 from chromeball.finish.view import View, project_photo, show_photo, sun_allowed
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
-from chromeball.light.frame import directions, enlarge, resize, spot
+from chromeball.light.discs import add_light
+from chromeball.light.frame import directions, enlarge, resize
 from chromeball.light.lights import Light
 from chromeball.light.measures import SUNNY_SHARE, brightest_source, received
 
@@ -28,13 +29,10 @@ class Finished(NamedTuple):
     @property
     def radiance(self) -> Tensor:
         """The whole map."""
-        if self.key is None:
-            return self.ambient
-        disc = spot(torch.tensor(self.key.direction), self.key.angular_diameter_degrees / 2, len(self.ambient))
-        return self.ambient.addcmul(disc[..., None], torch.tensor(self.key.irradiance))
+        return add_light(self.ambient, self.key) if self.key else self.ambient
 
     def times(self, gain: float) -> "Finished":
-        return self if gain == 1 else Finished(self.ambient * gain, self.key and scaled(self.key, gain))
+        return self if gain == 1 else Finished(self.ambient * gain, self.key and self.key.scaled(gain))
 
 
 def finish(evidence: Evidence, photo: Photo | None, height: int | None = None) -> Finished:
@@ -59,7 +57,7 @@ def finish(evidence: Evidence, photo: Photo | None, height: int | None = None) -
     if evidence.clipped:
         return Finished(*restore_sun(radiance, allowed))
     key = _key_light(combine_keys([evidence.key] if evidence.key else []), evidence.camera, allowed)
-    return Finished(radiance, key and scaled(key, gain))
+    return Finished(radiance, key and key.scaled(gain))
 
 
 def _key_light(key: KeyEvidence, camera: Camera, allowed: Tensor) -> Light | None:

@@ -69,8 +69,3 @@ def likeliest(distribution: Tensor) -> Tensor:
 def pointed(light: Light, towards: Tensor) -> Light:
     """The same light from another direction."""
     return replace(light, direction=tuple(towards.tolist()))
-
-
-def scaled(light: Light, gain: float | Tensor) -> Light:
-    """The same light times one gain, or times a gain for each channel."""
-    return replace(light, irradiance=tuple((torch.tensor(light.irradiance) * gain).tolist()))
