@@ -24,7 +24,7 @@ from chromeball import ChromeballError, Probe
 from chromeball.files.passes import read_normals
 from chromeball.files.photos import read_photo
 from chromeball.files.plates import read_plate
-from chromeball.insertion.meshes import MESH_SUFFIXES, read_mesh
+from chromeball.insertion.meshes.reading import MESH_SUFFIXES, read_mesh
 
 def peak():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024

@@ -77,8 +77,10 @@ def test_by_default_it_stands_on_ground_and_not_on_clutter():
 
 
 def test_a_larger_photo_adds_only_the_object_s_own_pixels(monkeypatch):
-    cells, trace = [], tracer.trace
-    monkeypatch.setattr(tracer, "trace", lambda *given: cells.append(given[2].columns * given[2].rows) or trace(*given))
+    cells, trace = [], tracer.World.trace
+    monkeypatch.setattr(
+        tracer.World, "trace", lambda *given: cells.append(given[2].columns * given[2].rows) or trace(*given)
+    )
     insert(np.full((1500, 2000, 3), 150, np.uint8), size=0.1)
     assert sum(cells) < 0.02 * 1500 * 2000
 

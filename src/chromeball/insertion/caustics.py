@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.insertion.objects import GLASS_IOR, Ball
+from chromeball.insertion.objects import GLASS_IOR, Sphere
 from chromeball.insertion.placement import View, Window
 from chromeball.light.frame import direction, resize, solid_angles
 from chromeball.light.shading import fresnel
@@ -15,7 +15,7 @@ from chromeball.light.shading import fresnel
 _HEIGHT = 256
 
 
-def caustic(ball: Ball, radiance: Tensor, view: View, window: Window, count: int, seed: int) -> Tensor:
+def caustic(ball: Sphere, radiance: Tensor, view: View, window: Window, count: int, seed: int) -> Tensor:
     """The irradiance that reaches the ground through a ball, in each cell of a window, from `count` photons."""
     draws = torch.quasirandom.SobolEngine(5, scramble=True, seed=seed).draw(count).T.contiguous()
     flux = (resize(radiance, _HEIGHT) * solid_angles(_HEIGHT)[..., None])[: _HEIGHT // 2].flatten(0, 1)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.insertion.objects import Part
+from chromeball.insertion.objects import Material, Part
 from chromeball.insertion.placement import View
 from chromeball.light.frame import lookup, sample
 from chromeball.light.shading import irradiance
@@ -43,7 +43,7 @@ def paint_ground(view: View, photo: Tensor, radiance: Tensor, texels: int) -> Gr
     )
     corners, uv = (_triangles(_on_plane(line)) for line in (_TICKS, torch.linspace(0, 1, len(_TICKS))))
     up = torch.tensor([0.0, 1, 0]).expand_as(corners)
-    return Ground(Part(corners, up, texture, uv[:, ::2]), albedo.clamp(max=0.9), received)
+    return Ground(Part(corners, up, Material(texture), uv[:, ::2]), albedo.clamp(max=0.9), received)
 
 
 def _centres(count: int) -> Tensor:

@@ -12,13 +12,17 @@ from chromeball.errors import require, require_extra
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.composite import composite
-from chromeball.insertion.objects import extremes, load_object
+from chromeball.insertion.meshes.reading import read_mesh
+from chromeball.insertion.objects import BALLS, Shapes, extremes, row_of_balls
 from chromeball.insertion.placement import open_ground, place
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
+from chromeball.light.rotation import yaw
 from chromeball.probe.lighting import ProbeSource, adjust, as_probe, camera_for, level, resize, shares_camera
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log
+
+_EXTRA_MODULES = ("mitsuba", "trimesh", "DracoPy", "meshopt", "mapbox_earcut", "charset_normalizer")
 
 
 def insert(
@@ -49,14 +53,14 @@ def insert(
     light. Without a `probe`, one is estimated by `method`. A probe that was not made from this photo is first
     exposed to it, unless `expose` says otherwise.
     """
-    require_extra("inserting objects", "insert", "mitsuba", "trimesh")
+    require_extra("inserting objects", "insert", *_EXTRA_MODULES)
     from chromeball.insertion.layers import QUALITIES, render
 
     require(quality in QUALITIES, f"the quality is one of {', '.join(QUALITIES)}, not {quality!r}")
     require(math.isfinite(spin), f"the object's spin must be a number of degrees, not {spin}")
     require(pitch is None or -90 <= pitch <= 90, f"the pitch must lie between -90 and 90 degrees, not {pitch}")
     require(camera_height is None or 0 < camera_height < math.inf, "the camera's height must be above 0 metres")
-    shapes = load_object(object, up, spin)
+    shapes = _load(object, up, spin)
     plate = read_plate(photo)
     if fov is None:
         check_not_panorama(plate.photo)
@@ -88,6 +92,13 @@ def insert(
     lighting = {"turn": turn, "strength": strength, "expose": expose, "quality": quality}
     plate = replace(plate, recipe=recipe | placing | lighting)
     return replace(plate, path=output and plate.save(output, force))
+
+
+def _load(source: str | os.PathLike[str], up: str, spin_degrees: float) -> Shapes:
+    """A name in `BALLS` or a mesh file, standing at the origin and spun anticlockwise as seen from above."""
+    if isinstance(source, str) and source in BALLS:
+        return [ball.spun(yaw(-spin_degrees)) for ball in row_of_balls(source)]
+    return [part.spun(yaw(-spin_degrees)) for part in read_mesh(Path(source), up)]
 
 
 def _made_from(record: Record, photo: Photo) -> bool:

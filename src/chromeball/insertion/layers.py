@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import mitsuba as mi
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,7 +11,7 @@ from chromeball.insertion import tracer
 from chromeball.insertion.caustics import caustic
 from chromeball.insertion.composite import Layer
 from chromeball.insertion.ground import paint_ground
-from chromeball.insertion.objects import Ball, Shapes, extremes, hull
+from chromeball.insertion.objects import Material, Shapes, Sphere, extremes, hull
 from chromeball.insertion.placement import View, Window
 from chromeball.light.frame import resize
 from chromeball.light.lights import split
@@ -56,23 +55,22 @@ def render(shapes: Shapes, view: View, radiance: Tensor, photo: Tensor, quality:
     body = view.window(hull(shapes), quality.object_cells)
     near = view.window(shadows, quality.ground_cells, 1.5 * _FADE)
     wide = view.window(torch.cat([shadows, _around(corners, _REACH)]), quality.ground_cells // 5, 2 * _FADE)
-    glass = [shape for shape in shapes if isinstance(shape, Ball) and shape.material == "glass"]
+    glass = [shape for shape in shapes if isinstance(shape, Sphere) and shape.material == "glass"]
 
-    mi.set_variant(mi.variant() or "scalar_rgb")  # the context restores the caller's variant, and needs there to be one
-    with mi.variant_context("scalar_rgb"):
-        plain = replace(ground.part, colour=ground.albedo, uv=None)
-        visible = tracer.scene(tracer.sky(radiance), tracer.shape(ground.part, hidden=True), *map(tracer.shape, shapes))
-        bare = tracer.scene(tracer.sky(radiance), tracer.shape(plain))
-        stand_ins = [tracer.shape(shape, hidden=True, rough=True) for shape in shapes]
-        shaded = tracer.scene(tracer.sky(radiance), tracer.shape(plain), *stand_ins)
+    with tracer.scalar_variant():
+        plain = replace(ground.part, material=Material(ground.albedo), uv=None)
+        visible = tracer.world(tracer.sky(radiance), tracer.shape(ground.part, hidden=True), *map(tracer.shape, shapes))
+        bare = tracer.world(tracer.sky(radiance), tracer.shape(plain))
+        stand_ins = [tracer.shape(shape, hidden=True, stand_in=True) for shape in shapes]
+        shaded = tracer.world(tracer.sky(radiance), tracer.shape(plain), *stand_ins)
 
         def one_pass(window: Window, seed: int) -> Tensor:
             if window is body:
-                return tracer.trace(visible, view, window, _samples(window, quality.object_samples), seed, 8)
+                return visible.trace(view, window, _samples(window, quality.object_samples), seed, 8)
             samples = _samples(window, quality.ground_samples // (1 if window is near else 5))
             # With the same rays in both, the difference is exactly zero wherever none of them meets the object.
             after, before = (
-                tracer.trace(world, view, window, samples, seed, 5)[..., :3] * math.pi / ground.albedo
+                world.trace(view, window, samples, seed, 5)[..., :3] * math.pi / ground.albedo
                 for world in (shaded, bare)
             )
             photons = samples * window.rows * window.columns // 3

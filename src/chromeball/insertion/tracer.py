@@ -1,6 +1,9 @@
-"""Our shapes, map and camera as Mitsuba's. Its variant must be `scalar_rgb` while these run."""
+"""Our shapes, lights and camera as Mitsuba's. These run only inside `scalar_variant`."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import mitsuba as mi
@@ -8,21 +11,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from chromeball.insertion.objects import GLASS_IOR, Ball, Part
+from chromeball.insertion.bsdfs import VERTEX_PREFIX, Plugin, ball_bsdf, part_bsdf, texture
+from chromeball.insertion.objects import Part, Sphere, matched
 from chromeball.insertion.placement import View, Window
 from chromeball.light.frame import resize
 
-_BALL_BSDFS: dict[str, dict[str, Any]] = {
-    "chrome": {"type": "conductor", "material": "none"},
-    "grey": {"type": "diffuse", "reflectance": 0.18},
-    "glass": {"type": "dielectric", "int_ior": GLASS_IOR, "ext_ior": 1.0},
-}
-_ROUGH_BALL_BSDFS = _BALL_BSDFS | {
-    "chrome": {"type": "roughconductor", "material": "none", "distribution": "ggx", "alpha": 0.25},
-    "glass": {"type": "diffuse", "reflectance": 0.09},  # what it reflects; `caustics` gives what passes through
-}
-_HIDDEN = {"emitter": {"type": "area", "radiance": {"type": "rgb", "value": 0.0}, "sampling_weight": 0.0}}
+_HIDDEN: Plugin = {"type": "area", "radiance": {"type": "rgb", "value": 0.0}, "sampling_weight": 0.0}
 """With `hide_emitters`, camera rays pass through emitters while all others meet them. This one emits nothing."""
+
+
+@contextmanager
+def scalar_variant() -> Iterator[None]:
+    mi.set_variant(mi.variant() or "scalar_rgb")  # the context restores the caller's variant, and needs there to be one
+    level = mi.log_level()
+    mi.set_log_level(mi.LogLevel.Error)  # it reports harmless slivers in a mesh on standard output
+    try:
+        with mi.variant_context("scalar_rgb"):
+            yield
+    finally:
+        mi.set_log_level(level)
+
+
+@dataclass(frozen=True)
+class World:
+    scene: Any
+    see_through: bool
+    """Whether rays pass straight through some of its surfaces."""
+
+    def trace(self, view: View, window: Window, samples: int, seed: int, depth: int, hide: bool = True) -> Tensor:
+        """Premultiplied RGBA, `(rows, columns, 4)`. A seed gives a pixel the same rays in every world.
+
+        A `depth` of 2 is direct light. Without `hide`, the camera sees lights, and the shapes that are `hidden`.
+        """
+        kind = "volpath" if self.see_through else "path"  # the slower one, whose shadow rays pass through holes
+        integrator = mi.load_dict({"type": kind, "max_depth": depth, "hide_emitters": hide, "block_size": 16})
+        film = integrator.render(self.scene, _sensor(view, window, samples), seed)
+        return torch.from_numpy(np.array(film)).nan_to_num_(0, 0, 0)
+
+
+def world(light: Any, *shapes: Any) -> World:
+    items = {f"item{index}": item for index, item in enumerate([light, *shapes])}
+    see_through = any(mi.has_flag(shape.bsdf().flags(), mi.BSDFFlags.Null) for shape in shapes)
+    return World(mi.load_dict({"type": "scene"} | items, optimize=False), see_through)
 
 
 def sky(radiance: Tensor) -> Any:
@@ -33,39 +63,59 @@ def sky(radiance: Tensor) -> Any:
     return mi.load_dict({"type": "envmap", "bitmap": mi.Bitmap(texels.numpy() + 1e-20), "to_world": half_turn})
 
 
-def shape(item: Ball | Part, hidden: bool = False, rough: bool = False) -> Any:
-    """`hidden` keeps it from the camera alone. `rough` blurs its reflections, which would speckle the ground."""
-    if isinstance(item, Ball):
-        ball = {"type": "sphere", "center": item.centre.tolist(), "radius": 0.5}
-        bsdf = (_ROUGH_BALL_BSDFS if rough else _BALL_BSDFS)[item.material]
-        return mi.load_dict(ball | {"bsdf": bsdf} | (_HIDDEN if hidden else {}))
+def darkness() -> Any:
+    """For a world that only its shapes light."""
+    return mi.load_dict({"type": "constant", "radiance": {"type": "rgb", "value": 0.0}})
+
+
+def shape(item: Sphere | Part, hidden: bool = False, stand_in: bool = False) -> Any:
+    """`hidden` keeps it from the camera alone. `bsdfs` says what a stand-in is."""
+    emitter = {"emitter": _HIDDEN} if hidden else {}
+    if isinstance(item, Part):
+        return _mesh(item, {"bsdf": part_bsdf(item, stand_in)} | emitter)
+    sphere = {"type": "sphere", "center": item.centre.tolist(), "radius": 0.5}
+    return mi.load_dict(sphere | {"bsdf": ball_bsdf(item.material, stand_in)} | emitter)
+
+
+def lamp(part: Part, stand_in: bool = False) -> Any:
+    """A part with its emission. The camera sees it only where it sees every light."""
+    emission, opacity = part.material.emission, part.material.opacity
+    if emission is None:
+        return shape(part, hidden=stand_in, stand_in=stand_in)
+    if opacity is not None:
+        emission, opacity = matched(emission, opacity.mean(0) if opacity.ndim == 2 else opacity)
+        emission = emission * opacity
+    # Mitsuba aims at a textured light through its coordinates, which is wrong where they overlap, as they often do.
+    aimed_at = float(emission.ndim == 1)
+    emitter = {"type": "area", "radiance": texture(part, emission.clamp(min=0)), "sampling_weight": aimed_at}
+    return _mesh(part, {"bsdf": part_bsdf(part, stand_in), "emitter": emitter})
+
+
+def _mesh(part: Part, plugins: dict[str, Plugin]) -> Any:
     properties = mi.Properties()
-    for name, plugin in ({"bsdf": _bsdf(item, 0.4 if rough else 0.05)} | (_HIDDEN if hidden else {})).items():
+    for name, plugin in plugins.items():
         properties[name] = mi.load_dict(plugin)
-    count = len(item.corners)
-    mesh = mi.Mesh("part", count, count // 3, properties, True, item.uv is not None)
-    if item.colour.ndim == 2:
-        mesh.add_attribute("vertex_colour", 3, item.colour.flatten().numpy())  # type: ignore[arg-type]
+    count = len(part.corners)
+    mesh = mi.Mesh("part", count, count // 3, properties, True, part.uv is not None)
+    for name, values in part.material.values().items():
+        if values.ndim == 2:
+            mesh.add_attribute(VERTEX_PREFIX + name, values.shape[1], values.flatten().numpy())  # type: ignore[arg-type]
     buffers = mi.traverse(mesh)
-    buffers["vertex_positions"] = item.corners.flatten().numpy()
+    buffers["vertex_positions"] = part.corners.flatten().numpy()
     buffers["faces"] = np.arange(count, dtype=np.uint32)
-    if item.uv is not None:
-        buffers["vertex_texcoords"] = item.uv.flatten().contiguous().numpy()
+    if part.uv is not None:
+        buffers["vertex_texcoords"] = part.uv.flatten().contiguous().numpy()
     buffers.update()
-    buffers["vertex_normals"] = item.normals.flatten().numpy()  # after the positions, which reset them
+    buffers["vertex_normals"] = part.normals.flatten().numpy()  # after the positions, which reset them
     buffers.update()
     return mesh
 
 
-def scene(*items: Any) -> Any:
-    return mi.load_dict({"type": "scene"} | {f"item{index}": item for index, item in enumerate(items)}, optimize=False)
-
-
-def trace(world: Any, view: View, window: Window, samples: int, seed: int, depth: int) -> Tensor:
-    """Premultiplied RGBA, `(rows, columns, 4)`. A seed gives a pixel the same rays in every scene."""
+def _sensor(view: View, window: Window, samples: int) -> Any:
     left, top, right, bottom = window.box
     pose = torch.eye(4)
-    pose[:3, :3], pose[:3, 3] = view.camera.to_level() * torch.tensor([-1, 1, -1]), view.eye
+    pose[:3, :3] = view.camera.to_level() * torch.tensor([-1, 1, -1])  # its cameras look along +Z
+    pose[:3, 3] = view.eye
     film = {"width": window.columns, "height": window.rows, "pixel_format": "rgba", "rfilter": {"type": "box"}}
     sensor = {
         "type": "perspective",
@@ -77,27 +127,4 @@ def trace(world: Any, view: View, window: Window, samples: int, seed: int, depth
         "sampler": {"type": "multijitter", "sample_count": samples},
         "film": {"type": "hdrfilm", **film},
     }
-    integrator = mi.load_dict({"type": "path", "max_depth": depth, "hide_emitters": True, "block_size": 16})
-    return torch.from_numpy(np.array(integrator.render(world, mi.load_dict(sensor), seed))).nan_to_num_(0, 0, 0)
-
-
-def _bsdf(part: Part, least_roughness: float) -> dict[str, Any]:
-    if part.finish is None:
-        bsdf = {"type": "diffuse", "reflectance": _texture(part.colour)}
-    else:
-        roughness, metalness = part.finish.clamp(0, 1).split(1, -1)
-        bsdf = {
-            "type": "principled",
-            "base_color": _texture(part.colour),
-            "roughness": _texture(roughness.clamp(min=least_roughness)),
-            "metallic": _texture(metalness),
-        }
-    return {"type": "twosided", "bsdf": bsdf}
-
-
-def _texture(values: Tensor) -> Any:
-    if values.ndim == 3:
-        return {"type": "bitmap", "bitmap": mi.Bitmap(values.contiguous().numpy()), "raw": True}
-    if values.ndim == 2:
-        return {"type": "mesh_attribute", "name": "vertex_colour"}
-    return {"type": "rgb", "value": values.tolist()} if len(values) == 3 else float(values)
+    return mi.load_dict(sensor)
