@@ -23,7 +23,7 @@ from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.canvas import Placement
 from chromeball.diffusion.denoiser import Denoiser
 from chromeball.diffusion.memory import Plan
-from chromeball.diffusion.painter import Ball, Painter, Pass, Sampling
+from chromeball.diffusion.painter import BallRequest, Painter, Pass, SamplerOptions
 from chromeball.models.lora import Factors, LoraSwitch
 from chromeball.models.text import Text
 
@@ -55,7 +55,7 @@ def ours(painter: Painter, refreshes: int | None) -> float:
     denoiser, traced, repeated = painter.denoiser, {}, []
 
     def predict(*inputs: torch.Tensor) -> torch.Tensor:
-        mode = denoiser.focus.mode
+        mode = denoiser.state.mode
         if mode in traced:
             repeated.append(traced[mode][0])
         else:
@@ -65,12 +65,12 @@ def ours(painter: Painter, refreshes: int | None) -> float:
 
     def estimate() -> None:
         canvas, place = torch.zeros(1024, 1024, 3, dtype=torch.uint8), Placement(1024, 256, 384, 384)
-        balls, scene = [Ball(canvas, 0, ev) for ev in SETTINGS.ev], painter.scene(canvas, place)
+        balls, scene = [BallRequest(canvas, 0, ev) for ev in SETTINGS.ev], painter.encode_canvas(canvas, place)
         groups = [balls] if refreshes else [[ball] for ball in balls]
         how = Pass(lambda timestep: "turbo" if timestep >= SETTINGS.swap_timestep else "exposure")
-        sampling = Sampling(SETTINGS.steps, SETTINGS.guidance, refreshes)
+        sampling = SamplerOptions(SETTINGS.steps, SETTINGS.guidance, refreshes)
         for latents in painter.latents(groups, [scene] * len(groups), place, how, sampling).flatten(0, 1):
-            painter.autoencoder.decode(latents)
+            painter.autoencoder.decode(latents[None])
 
     denoiser._predict = predict
     return tflop(estimate) + sum(repeated)
@@ -91,7 +91,7 @@ def main() -> None:
     switch = LoraSwitch({"turbo": lora, "exposure": lora}, META, torch.float32, resident=True)
     painter = Painter(
         Denoiser(unet, controlnet, switch, 1024, SETTINGS.control_scale, graphs=False),
-        Autoencoder(vae, tiled=False),
+        Autoencoder(vae),
         SimpleNamespace(prepare=lambda picture: blank(1), nearness=lambda prepared, size: blank(1, 1, size, size)),
         Text(blank(3, 77, 2048), blank(3, 1280)),
         UniPCMultistepScheduler.from_config(scheduler().config, final_sigmas_type="sigma_min"),

@@ -26,13 +26,14 @@ from transformers import CLIPTextModel
 import chromeball
 from benchmarks.plain import synchronised
 from benchmarks.speed import photo
+from chromeball.diffusion.autoencoder import vae_precision
 from chromeball.models.devices import GB, choose_device, describe, precision
 from chromeball.models.loading import load_model, load_tokenizer
 from chromeball.models.table import IC_LIGHT, SD15
 from chromeball.relighting.conditions import cover, ramp
-from chromeball.relighting.iclight.model import solver, vae_precision
+from chromeball.relighting.iclight.model import solver
 from chromeball.relighting.iclight.network import load_unet
-from chromeball.relighting.settings import Sampling
+from chromeball.relighting.settings import ICLightSettings
 
 
 class Plain:
@@ -54,7 +55,7 @@ class Plain:
 
     @torch.no_grad()
     def __call__(self, subject: Image.Image, prompt: str, light: str | None, **options: Any) -> np.ndarray:
-        sampling = Sampling(**options)
+        sampling = ICLightSettings(**options)
         first, second = sampling.sizes(subject.width / subject.height)
         pixels = np.asarray(subject, np.float32)
         grey = Image.fromarray((127 + (pixels[..., :3] - 127) * (pixels[..., 3:] / 255)).astype(np.uint8))
@@ -99,7 +100,7 @@ def contenders(models: Path, device: torch.device, compiled: bool) -> dict[str, 
     found: dict[str, Callable[..., Any]] = {"plain": Plain(models, device)}
     for suffix in ("", "-compiled")[: 1 + compiled]:
         relighter = chromeball.Relighter(models=models, compile=bool(suffix))
-        relighter.ic_light("fc")
+        relighter.ic_light.load("fc")
         found |= {f"raw{suffix}": partial(relighter, raw=True), f"default{suffix}": relighter}
     return found
 

@@ -24,9 +24,9 @@ from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.models import table
 from chromeball.models.loading import load_model
 from chromeball.relighting.conditions import GREY, over_grey
-from chromeball.relighting.trained.checkpoint import FILE, Trained
+from chromeball.relighting.trained.checkpoint import FILE, TrainedRelighter
 from chromeball.relighting.trained.maps import conditioning_map, split
-from chromeball.relighting.trained.model import Codec
+from chromeball.relighting.trained.model import map_autoencoder
 from chromeball.training.dataset import Dataset
 
 SUBJECTS, LIGHTINGS, VAE_STEPS, STEPS, VIEWS = 600, 4, 700, 5400, 4
@@ -91,7 +91,7 @@ def write_base(own: Path, trained_vae: Path) -> None:
         return F.smooth_l1_loss(vae.decode(posterior.sample()).sample, pixels, beta=0.02) + 3e-6 * posterior.kl().mean()
 
     fit(vae, loss, VAE_STEPS, 2e-3, own / "vae.pt")
-    latents = Codec(vae).encode(pictures[:256])
+    latents = map_autoencoder(vae).encode(pictures[:256]).mean
     vae.register_to_config(scaling_factor=vae.config.scaling_factor * DEVIATION / float(latents.std()))
     vae.save_pretrained(base / "vae")
     torch.manual_seed(0)
@@ -126,7 +126,7 @@ def make_cases(skies: dict[str, Tensor]) -> Cases:
     return Cases(list(scenes), torch.stack(subjects), torch.stack(truths), torch.stack(inside), torch.stack(maps, 1))
 
 
-def relit(trained: Trained, cases: Cases, maps: Tensor) -> Tensor:
+def relit(trained: TrainedRelighter, cases: Cases, maps: Tensor) -> Tensor:
     """In linear light. A scene's views have different seeds."""
     pictures = [trained(cases.subjects[view::VIEWS], maps[view::VIEWS], view) for view in range(VIEWS)]
     return srgb_to_linear(torch.stack(pictures, 1).flatten(0, 1))
@@ -141,7 +141,7 @@ def evaluate(own: Path, panoramas: Path) -> dict[str, Any]:
 
     values, sheet = {"input": gap(subjects, truths), "level": gap(truths, 0)}, [subjects, cases.maps[0], truths]
     for name in RUNS:
-        trained = Trained.load(own / name / FILE, torch.device("cpu"))
+        trained = TrainedRelighter.load(own / name / FILE, torch.device("cpu"))
         whole = relit(trained, cases, cases.maps[0])
         values[f"{name} error"] = gap(whole, truths)
         if name != "before":
@@ -150,7 +150,8 @@ def evaluate(own: Path, panoramas: Path) -> dict[str, Any]:
             values[f"{name} additivity"] = gap(parts[0] + parts[1], whole)
             values[f"{name} physical"] = gap(parts[2] + parts[3], whole)
             sheet += [whole, torch.where(cases.inside, parts[0] + parts[1], whole)]
-    values["vae"] = gap(srgb_to_linear(trained.codec.decode(trained.codec.encode(cases.truths)).clamp(0, 1)), truths)
+    restored = trained.autoencoder.decode(trained.autoencoder.encode(cases.truths).mean)
+    values["vae"] = gap(srgb_to_linear(restored.clamp(0, 1)), truths)
     for name in ("error", "additivity", "physical"):
         values[f"{name} change"] = values[f"consistent {name}"] - values[f"plain {name}"]
     shown = to_bytes(linear_to_srgb(torch.cat(sheet, 1)[:: 2 * VIEWS])).transpose(0, 1).flatten(1, 2)

@@ -14,7 +14,7 @@ from chromeball.diffusion.denoiser import Conditions, Denoiser
 from chromeball.diffusion.loop import Schedule, denoise
 from chromeball.diffusion.memory import place
 from chromeball.diffusion.painter import refresh_steps
-from chromeball.diffusion.window import Window
+from chromeball.diffusion.window import LatentWindow
 from chromeball.models import table
 from chromeball.models.loading import load_model
 from chromeball.models.lora import LoraSwitch
@@ -55,11 +55,11 @@ def test_the_window_equals_the_full_frame(models, placement, sharing):
     residuals = {"down_block_additional_residuals": down, "mid_block_additional_residual": middle}
     expected = unet(sample, 700, text, added_cond_kwargs=extra, **residuals).sample.view(2, groups, 1, 4, 32, 32)
 
-    window = Window.around(placement.latent_mask(32), 4)
+    window = LatentWindow.around(placement.latent_mask(32), 4)
     prompts = (each.repeat_interleave(members, 2) for each in (tokens, pooled))
     denoiser.start(Conditions(*prompts, denoiser.embed_control(control), window))
     denoiser.use("none")
-    denoiser.focus.copies = copies
+    denoiser.state.copies = copies
     latents = latents.repeat_interleave(members, 1)
     assert (denoiser(latents, 700, "frame") - expected).abs().max() < 1e-4
     assert (denoiser(latents, 700, "record") - expected).abs().max() < 1e-4
@@ -75,7 +75,7 @@ def test_the_default_ball_has_the_published_masks_and_a_window_of_40():
     mask = placement.latent_mask(128)
     assert [int((mask == value).sum()) for value in (1, 0.75, 0.25)] == [920, 8, 8]
     assert placement.depth_disc().sum() == 51_433
-    assert Window.around(mask, 4) == (44, 84, 44, 84, 128)
+    assert LatentWindow.around(mask, 4) == (44, 84, 44, 84, 128)
 
 
 def test_noise_moves_with_the_ball():

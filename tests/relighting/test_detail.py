@@ -9,7 +9,7 @@ from chromeball.files.subjects import read_subject
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear
 from chromeball.relighting.conditions import over_grey, stretch
-from chromeball.relighting.detail import Change
+from chromeball.relighting.detail import LightChange
 
 SIDE, SMALL = 1024, 384
 
@@ -44,7 +44,7 @@ def test_lettering_and_small_colours_survive_while_the_light_changes():
     redrawn = shown.filter(ImageFilter.GaussianBlur(0.6)).transform(shown.size, Image.AFFINE, (1, 0, 0.49, 0, 1, 0.49))
     ImageDraw.Draw(redrawn).ellipse((187, 322, 196, 331), (30, 120, 30))
     after = linear(redrawn) * light(SMALL)
-    result = Change.between(read_subject(original), shown, after).applied(linear(original), slice(None))
+    result = LightChange.between(read_subject(original), shown, after).applied(linear(original), slice(None))
     truth, enlarged = linear(original) * light(SIDE), linear(stretch(redrawn, original.size)) * light(SIDE)
     print(f"carried {psnr(result, truth):.1f} dB, enlarged {psnr(enlarged, truth):.1f} dB")
     assert psnr(result, truth) > 35 and max(psnr(enlarged, truth), psnr(linear(original), truth)) < 22
@@ -57,5 +57,5 @@ def test_the_old_background_leaves_no_fringe():
     mixed = torch.lerp(torch.tensor([0.0, 0.8, 0]), colour, matte[..., None])
     subject = read_subject(linear_to_srgb(mixed).numpy(), np.ascontiguousarray(matte))
     shown = over_grey(subject.image, subject.matte)
-    result = Change.between(subject, shown, linear(shown)).applied(mixed, slice(None))
+    result = LightChange.between(subject, shown, linear(shown)).applied(mixed, slice(None))
     assert (mixed[100, 100] - colour).abs().max() > 0.25 and (result[100, 100] - colour).abs().max() < 0.1

@@ -9,7 +9,7 @@ from diffusers.pipelines.flux.pipeline_flux import calculate_shift
 from chromeball.models.loading import load_model
 from chromeball.models.table import FLUX
 from chromeball.relighting.trained.flux import GUIDANCE, PARTS, MappedFlux
-from chromeball.relighting.trained.model import Codec
+from chromeball.relighting.trained.model import map_autoencoder
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_before_training_it_samples_as_diffusers_pipeline_does(hub, model, stock
         latents=pipeline._pack_latents(noise, *noise.shape),
         **{"height": 16, "width": 24, "num_inference_steps": 4, "guidance_scale": GUIDANCE, "output_type": "pt"},
     ).images
-    ours = Codec(vae).decode(model.sample(subject, maps, 5, 4)) * (127.5 / 127)
+    ours = map_autoencoder(vae).decode(model.sample(subject, maps, 5, 4)) * (127.5 / 127)
     assert expected.std() > 0.02 and torch.allclose(ours.clamp(0, 1), expected.movedim(1, -1), atol=1e-4)
 
 

@@ -1,4 +1,6 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -17,7 +19,8 @@ from chromeball.light.frame import spot
 from chromeball.models import table
 from chromeball.relighting.conditions import glow
 from chromeball.relighting.iclight.model import ICLight
-from chromeball.relighting.settings import LONGEST_SIDE, Sampling
+from chromeball.relighting.options import ICLightOptions, RelightOptions
+from chromeball.relighting.settings import LONGEST_SIDE, ICLightSettings, RelightSettings
 from tests.relighting.standins import QUICK
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -46,7 +49,7 @@ def test_it_agrees_with_diffusers_pipelines(hub, relighter, subject, light):
 @needs_gpu
 def test_graphs_follow_new_prompts_sizes_and_batches(hub, subject):
     replayed, eager = chromeball.Relighter("cuda", hub), chromeball.Relighter("cuda", hub)
-    eager.ic_light("fbc").network.graphs = False
+    eager.ic_light.load("fbc").network.graphs = False
     options = {"steps": 3, "raw": True}
     for prompt, size in [("a", "64x64"), ("b", "64x64"), ("long " * 40, "64x64"), ("a", "128x64"), ("c", "64x64")]:
         first, second = (
@@ -77,7 +80,7 @@ def test_the_result_is_full_size_and_ignores_what_is_transparent(relighter, subj
 
 @given(st.floats(-4, 4))
 def test_the_first_pass_follows_the_aspect(stops):
-    (width, height), second = Sampling().sizes(2**stops)
+    (width, height), second = ICLightSettings().sizes(2**stops)
     assert max(second) <= LONGEST_SIDE and width % 64 == height % 64 == 0
     assert abs(stops) > 2 or 0.88 < width / height / 2**stops < 1.14
 
@@ -135,11 +138,35 @@ def test_without_alpha_a_model_finds_the_subject(relighter, copying):
     assert np.array_equal(given.pixels[..., 3], photo[..., 1])
 
 
-def test_opaque_alpha_is_kept_with_a_hint(relighter, copying, caplog):
-    photo, options = np.full((30, 30, 4), 255, np.uint8), {"cutout": True, "model": "fbc", "light": "top"}
+@pytest.mark.parametrize("opaque", [255, 254])
+def test_an_opaque_alpha_is_no_matte_and_the_background_shows(relighter, copying, opaque):
+    photo, background = np.full((30, 30, 4), opaque, np.uint8), np.full((30, 30, 3), (10, 200, 30), np.uint8)
     photo[:15, :, 0] = 0
-    assert relighter(photo, **options).pixels[..., 3].min() == 255 and "--matte auto" in caplog.text
+    result = relighter(photo, background=background).pixels
+    assert np.array_equal(result[:14], background[:14])
+    assert np.abs(result - relighter(photo[..., :3], background=background).pixels.astype(int)).max() <= 1
+    assert relighter(photo, background=background, matte=np.ones((30, 30))).pixels[:14, :, 2].min() > 200
+
+
+def test_the_model_can_find_the_subject_within_an_alpha(relighter, copying):
+    photo, options = np.full((30, 30, 4), 255, np.uint8), {"cutout": True, "model": "fbc", "light": "top"}
+    photo[:15, :, 0] = photo[:, :5, 3] = 0
+    assert relighter(photo, **options).pixels[:, 5:, 3].min() == 255
     assert relighter(photo, matte="auto", **options).pixels[:14, :, 3].max() == 0
+
+
+def test_threads_that_share_a_relighter_get_the_serial_result(hub, relighter, subject):
+    requests = [{"prompt": "neon"}, {"prompt": "sun", "seed": 1}, {"model": "fbc", "light": "top"}, {"light": "left"}]
+    serial = [relighter(subject, **each, **QUICK).pixels for each in requests]
+    shared = chromeball.Relighter("cpu", hub)
+    with ThreadPoolExecutor(len(requests)) as pool:
+        threaded = list(pool.map(lambda each: shared(subject, **each, **QUICK).pixels, requests))
+    assert np.array_equal(threaded, serial)
+
+
+def test_the_api_s_keywords_are_the_settings():
+    assert ICLightOptions.__optional_keys__ == {field.name for field in fields(ICLightSettings)}
+    assert RelightOptions.__optional_keys__ == {field.name for field in fields(RelightSettings)} - {"prompt"}
 
 
 @pytest.mark.parametrize(
@@ -198,10 +225,9 @@ def test_the_commands_replace_only_their_own_results(hub, subject, tmp_path, run
         assert run(command, *options)[:2] == (0, f"{tmp_path / name}\n")
         assert is_output(tmp_path / name) and Image.open(tmp_path / name).size == (93, 101)
     assert run("relight", *options, "--light", "top")[0] == 0
-    for taken in ("vase.png", "vase_normals.png"):
-        before = (tmp_path / taken).read_bytes()
-        status, _, messages = run("relight", *options, "-o", tmp_path / taken)
-        assert status == 1 and "--force" in messages and (tmp_path / taken).read_bytes() == before
+    before = (tmp_path / "vase.png").read_bytes()
+    status, _, messages = run("relight", *options, "-o", tmp_path / "vase.png")
+    assert status == 1 and "--force" in messages and (tmp_path / "vase.png").read_bytes() == before
 
 
 def test_a_background_with_the_subjects_profile_keeps_its_levels(relighter, subject, copying):

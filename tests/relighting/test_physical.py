@@ -164,7 +164,7 @@ def test_marigold_supplies_missing_passes_and_the_photo_its_detail(relighter, su
     first, again, other = (relighter(subject, seed=seed, **options).pixels for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
     assert first.shape == (101, 93, 3) and first[50, 42:48].mean() < 0.2 * first[49, 42:48].mean()
-    normals = relighter.surfaces.marigold("normals")(Image.fromarray(subject[..., :3]), 0)
+    normals = relighter.physical.surfaces.marigold("normals")(Image.fromarray(subject[..., :3]), 0)
     assert normals.shape == (64, 58, 3) and torch.allclose(normals.norm(dim=-1), torch.ones(()), atol=1e-4)
 
 

@@ -17,11 +17,11 @@ from chromeball.files.hdr import write_hdr
 from chromeball.light.frame import spot
 from chromeball.models.loading import load_model
 from chromeball.models.table import FLUX, SD15
-from chromeball.relighting.trained.checkpoint import FILE, Trained
+from chromeball.relighting.trained.checkpoint import FILE, TrainedRelighter
 from chromeball.relighting.trained.flux import MappedFlux
 from chromeball.relighting.trained.model import MapEncoder, MapModel, MappedUNet
 from chromeball.training.relight.losses import Latents, Merger, losses
-from chromeball.training.relight.recipe import Relighting
+from chromeball.training.relight.recipe import RelightRecipe
 from chromeball.training.relight.settings import RelightTraining, stages
 from tests.training.toys import launch_two
 
@@ -157,10 +157,10 @@ def test_relight_gives_the_model_the_map_itself(relighter, checkpoint, subject, 
 
 
 def test_a_saved_relighter_is_the_same_and_a_new_one_is_read_anew(relighter, checkpoint, tmp_path):
-    trained = relighter.trained(shutil.copy(checkpoint, tmp_path))
-    assert relighter.trained(tmp_path) is trained
+    trained = relighter.trained.load(shutil.copy(checkpoint, tmp_path))
+    assert relighter.trained.load(tmp_path) is trained
     trained.save(tmp_path / FILE)
-    assert same(checkpoint, tmp_path / FILE) and relighter.trained(tmp_path) is not trained
+    assert same(checkpoint, tmp_path / FILE) and relighter.trained.load(tmp_path) is not trained
 
 
 def test_wrong_checkpoints_are_named(relighter, checkpoint, tmp_path):
@@ -174,7 +174,7 @@ def test_wrong_checkpoints_are_named(relighter, checkpoint, tmp_path):
     messages = {"": "no such file", "foreign": "not a relighter", "newer": "format 2", "lacking": "damaged"}
     for name, message in (messages | {"cut": "damaged"}).items():
         with pytest.raises(ChromeballError, match=message):
-            relighter.trained(tmp_path / name)
+            relighter.trained.load(tmp_path / name)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_flux_trains_in_stages_resumes_in_any_and_relights(
     hub, data, options, relighter, subject, tmp_path, monkeypatch
 ):
     options = options | {"family": "flux", "size": 32, "steps": 5, "batch_size": 4}
-    seen, forward = [], Relighting.forward
+    seen, forward = [], RelightRecipe.forward
 
     def watched(self, samples, generator):
         marks = [blocks[0].attn.to_q.weight.detach().clone() for blocks in self.model.parts()]
@@ -208,7 +208,7 @@ def test_flux_trains_in_stages_resumes_in_any_and_relights(
             raise KeyboardInterrupt
         return forward(self, samples, generator)
 
-    monkeypatch.setattr(Relighting, "forward", watched)
+    monkeypatch.setattr(RelightRecipe, "forward", watched)
     whole = chromeball.train_relight(data, tmp_path / "whole", **options)
     assert [each[:2] for each in seen] == [(16, 4), (16, 4), (16, 4), (16, 2), (32, 1)]
     moved = [[not torch.equal(*pair) for pair in zip(seen[n][2], seen[n + 1][2], strict=True)] for n in range(4)]
@@ -221,7 +221,7 @@ def test_flux_trains_in_stages_resumes_in_any_and_relights(
         chromeball.train_relight(data, tmp_path / "cut", **options | {"steps": 10})
     assert not same(chromeball.train_relight(data, tmp_path / "cut", **options | {"steps": 6, "stage_steps": 1}), whole)
 
-    trained = Trained.load(whole, torch.device("cpu"))
+    trained = TrainedRelighter.load(whole, torch.device("cpu"))
     assert isinstance(trained.model, MappedFlux) and trained.size == 32
     light = {"probe": Probe(RIGHT), "checkpoint": whole, "steps": 2}
     first, second = (relighter(subject, turn=turn, **light).pixels for turn in (0, 180))

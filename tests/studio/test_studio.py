@@ -23,7 +23,7 @@ import chromeball
 from benchmarks.relight_checkpoints import write_ic_light
 from chromeball.files.hdr import write_hdr
 from chromeball.light.frame import spot
-from chromeball.relighting.settings import Sampling
+from chromeball.relighting.settings import ICLightSettings
 from tests.programs import chromium_page
 from tests.relighting.standins import sphere, with_alpha
 
@@ -136,7 +136,7 @@ def test_relighting_by_prompt_and_by_shading(tmp_path):
     models = write_ic_light(tmp_path / "models", tiny=True)
     expect.set_options(timeout=90_000)
     with (
-        patch.object(Sampling, "sizes", return_value=((64, 64), (64, 64))),
+        patch.object(ICLightSettings, "sizes", return_value=((64, 64), (64, 64))),
         chromium_page() as (page, outside),
         chromeball.open_studio(method="instant", models=models) as address,
     ):

@@ -173,7 +173,7 @@ def test_the_loss_is_the_error_in_the_ball_s_noise_under_its_exposure_s_prompt(c
     data = Dataset(crops, "exposure")
     recipe = BallRecipe(data, kind(models=tiny_hub), torch.device("cpu"), torch.float32)
     clean = torch.randn(3000, 4, 8, 8, generator=torch.manual_seed(0))
-    recipe._encode = lambda canvases: (clean, 0)
+    recipe.autoencoder.encode = lambda canvases: (clean, 0)
     alphas = (1 - torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2).cumprod(0)
 
     def oracle(noisy, timesteps, text):
@@ -207,7 +207,7 @@ def test_the_lora_has_the_same_effect_in_training_in_estimate_and_in_stock_diffu
     recipe = BallRecipe(
         Dataset(crops, "exposure"), ExposureTraining(models=tiny_hub), torch.device("cpu"), torch.float32
     )
-    noisy, text = torch.randn(1, 4, 8, 8, generator=torch.manual_seed(0)), recipe._prompts([-2.0])
+    noisy, text = torch.randn(1, 4, 8, 8, generator=torch.manual_seed(0)), recipe._prompts([-2.0])[1]
 
     def effect(unet):
         recipe.unet = unet

@@ -5,12 +5,12 @@ from cyclopts import Parameter
 
 import chromeball
 from chromeball.cli.options import Loading, Output
-from chromeball.relighting.settings import Sampling
+from chromeball.relighting.settings import ICLightSettings
 
 
 @Parameter(name="*", group="IC-Light")
 @dataclass(frozen=True, kw_only=True)
-class Options(Sampling):
+class Options(ICLightSettings):
     size: str | None = None
 
 

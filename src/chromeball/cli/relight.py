@@ -5,12 +5,12 @@ from cyclopts import Parameter
 
 import chromeball
 from chromeball.cli.options import Loading, Output
-from chromeball.relighting.settings import Request
+from chromeball.relighting.settings import RelightSettings
 
 
 @Parameter(name="*", group="Relighting")
 @dataclass(frozen=True, kw_only=True)
-class Options(Request):
+class Options(RelightSettings):
     size: str | None = None
     background: Path | None = None
     probe: Path | None = None

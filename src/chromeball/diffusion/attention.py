@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from chromeball.diffusion.window import Focus
+from chromeball.diffusion.window import WindowState
 
 
 class _Attention(nn.Module):
@@ -24,9 +24,9 @@ class _Attention(nn.Module):
 class SelfAttention(_Attention):
     """One projection in place of three, and a window's view of its recorded surroundings."""
 
-    def __init__(self, original: Any, focus: Focus) -> None:
+    def __init__(self, original: Any, state: WindowState) -> None:
         super().__init__(original)
-        self.focus, self.recorded, self.slots = focus, torch.empty(0), torch.empty(0)
+        self.state, self.recorded, self.slots = state, torch.empty(0), torch.empty(0)
         layers = (self.to_q, self.to_k, self.to_v)
         self.fused = nn.Parameter(torch.cat([layer.weight for layer in layers]), requires_grad=False)
         for layer, rows in zip(layers, self.fused.chunk(3), strict=True):
@@ -35,18 +35,17 @@ class SelfAttention(_Attention):
     def forward(self, tokens: Tensor, **unused: Any) -> Tensor:
         width = len(self.fused) // 3
         query, key_value = F.linear(tokens, self.fused).split([width, 2 * width], -1)
-        if self.focus.mode == "window":
+        if self.state.mode == "window":
             turns, results = len(tokens) // len(self.recorded), []
             for turn in range(turns):  # rows that share a recorded row take turns to fill its window
                 self.recorded[:, self.slots] = key_value[turn::turns]
                 results.append(self.attend(query[turn::turns], *self.recorded.chunk(2, -1)))
             return torch.stack(results, 1).flatten(0, 1)
-        if self.focus.mode == "record":
+        if self.state.mode == "record":
             frame = math.isqrt(tokens.shape[1])
-            self.slots = self.focus.window.crop(
-                torch.arange(frame**2, device=tokens.device).view(frame, frame)
-            ).flatten()
-            self.recorded = key_value.repeat_interleave(self.focus.copies, 0)
+            indices = torch.arange(frame**2, device=tokens.device).view(frame, frame)
+            self.slots = self.state.window.crop(indices).flatten()
+            self.recorded = key_value.repeat_interleave(self.state.copies, 0)
         return self.attend(query, *key_value.chunk(2, -1))
 
 
@@ -71,3 +70,8 @@ class CrossAttention(_Attention):
             part[:, members // 2] if len(tokens) == groups else part.flatten(0, 1) for part in (self.key, self.value)
         ]
         return self.attend(self.to_q(tokens), *prompt)
+
+
+def cross_attentions(model: nn.Module) -> list[CrossAttention]:
+    """The layers of a patched model that must `read` each new prompt."""
+    return [layer for layer in model.modules() if isinstance(layer, CrossAttention)]

@@ -1,16 +1,19 @@
 """SDXL's UNet and its ControlNet, as one noise predictor for a batch of balls and both guidance branches."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from chromeball.diffusion.attention import CrossAttention, SelfAttention
+from chromeball.diffusion.attention import SelfAttention, cross_attentions
+from chromeball.diffusion.compiling import CudaGraph
+from chromeball.diffusion.inpainting import size_ids
 from chromeball.diffusion.memory import MOST_COPIES
-from chromeball.diffusion.tuning import Replay, refit
-from chromeball.diffusion.window import Focus, Mode, Window, WindowConv
+from chromeball.diffusion.patching import patch_layers
+from chromeball.diffusion.window import LatentWindow, Mode, WindowConv, WindowState
 from chromeball.models.lora import LoraSwitch
 
 
@@ -23,7 +26,7 @@ class Conditions(NamedTuple):
     """`(2, groups, members, width)`."""
     control: Tensor
     """`(groups or 1, channels, frame, frame)`, from `Denoiser.embed_control`."""
-    window: Window
+    window: LatentWindow
 
 
 class Denoiser:
@@ -33,36 +36,37 @@ class Denoiser:
         self.unet, self.controlnet, self.loras, self.control_scale = unet, controlnet, loras, control_scale
         self.embed_control = controlnet.controlnet_cond_embedding
         controlnet.controlnet_cond_embedding = nn.Identity()
-        self.focus = Focus()
-        refit(unet, self.focus)
-        refit(controlnet, self.focus)
+        self.state = WindowState()
+        patch_layers(unet, self.state)
+        patch_layers(controlnet, self.state)
         self.layers = [layer for model in (unet, controlnet) for layer in model.modules()]
-        self.readers = [
-            [each for each in model.modules() if isinstance(each, CrossAttention)] for model in (unet, controlnet)
-        ]
-        self.size_ids = torch.tensor([canvas, canvas, 0, 0, canvas, canvas], device=unet.device)
+        self.unet_readers = cross_attentions(unet)
+        self.controlnet_readers = cross_attentions(controlnet)
+        self.size_ids = size_ids(canvas, unet.device)
         self.graphs = graphs
         self.passes: dict[Mode, Callable[..., Tensor]] = {}
         self.shapes: object = None
         # In a graph, the ControlNet runs beside the UNet's first half: a window alone cannot fill a large GPU.
         self.side = torch.cuda.Stream(unet.device) if graphs else None
-        if self.side:
+        if self.side is not None:
             unet.down_blocks[-1].register_forward_hook(partial(_wait_for, self.side))
 
     def start(self, conditions: Conditions) -> None:
         shapes = (conditions.tokens.shape, conditions.control.shape, conditions.window)
         if shapes != self.shapes:
             self.passes, self.shapes = {}, shapes
-        self.conditions, self.focus.window = conditions, conditions.window
+        self.conditions, self.state.window = conditions, conditions.window
         members = conditions.tokens.shape[2]
-        self.focus.copies = members if self.graphs and members <= MOST_COPIES else 1
+        self.state.copies = members if self.graphs and members <= MOST_COPIES else 1
         self.lora: str | None = None
-        for layer in self.readers[1]:
+        for layer in self.controlnet_readers:
             layer.read(conditions.tokens.flatten(0, 1))
 
     def finish(self) -> None:
         """Frees the recorded surroundings for the VAE, unless a graph owns them."""
-        for layer in () if self.graphs else self.layers:
+        if self.graphs:
+            return
+        for layer in self.layers:
             if isinstance(layer, SelfAttention):
                 layer.recorded = torch.empty(0)
             elif isinstance(layer, WindowConv):
@@ -71,7 +75,7 @@ class Denoiser:
     def use(self, lora: str) -> None:
         if lora != self.lora:
             self.loras.use(lora)
-            for layer in self.readers[0]:
+            for layer in self.unet_readers:
                 layer.read(self.conditions.tokens.flatten(0, 1))
             self.lora = lora
 
@@ -87,8 +91,8 @@ class Denoiser:
         elif mode == "window":
             latents, control = window.crop(latents), window.crop(control)
         if mode not in self.passes:
-            self.passes[mode] = Replay(self._predict) if self.graphs else self._predict
-        self.focus.mode = mode
+            self.passes[mode] = CudaGraph(self._predict) if self.graphs else self._predict
+        self.state.mode = mode
         return self.passes[mode](latents, latents.new_full((1,), timestep), pooled, control)
 
     def _predict(self, latents: Tensor, timestep: Tensor, pooled: Tensor, control: Tensor) -> Tensor:
@@ -96,11 +100,11 @@ class Denoiser:
             every = values.expand(*pooled.shape[:3], *values.shape[-3:]).flatten(0, 2)
             return every.to(pooled.dtype).contiguous(memory_format=torch.channels_last)
 
-        sample, control = rows(latents), control if len(control) == 1 else rows(control[:, None])
+        sample = rows(latents)
+        if len(control) > 1:
+            control = rows(control[:, None])
         extra = {"text_embeds": pooled.flatten(0, 2), "time_ids": self.size_ids.expand(len(sample), -1)}
-        if self.side:
-            self.side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self.side):
+        with self._on_side_stream():
             down, middle = self.controlnet(
                 sample, timestep, None, control, self.control_scale, added_cond_kwargs=extra, return_dict=False
             )
@@ -113,6 +117,12 @@ class Denoiser:
             mid_block_additional_residual=middle,
         ).sample
         return noise.float().unflatten(0, pooled.shape[:3])
+
+    def _on_side_stream(self) -> AbstractContextManager[object]:
+        if self.side is None:
+            return nullcontext()  # even `torch.cuda.stream(None)` fails on Apple silicon
+        self.side.wait_stream(torch.cuda.current_stream())
+        return torch.cuda.stream(self.side)
 
 
 def _wait_for(stream: torch.cuda.Stream, *unused: Any) -> None:

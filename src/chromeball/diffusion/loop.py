@@ -24,7 +24,7 @@ class Schedule:
     """Of signal and of noise, at each timestep and then after the last, where the picture is clean."""
     weights: Tensor
     """`(steps, 2 * steps)`: each step's result from the latents and the prediction of every step so far."""
-    stirs: list[float]
+    noise_scales: list[float]
     """How much fresh noise a stochastic solver adds to each step's result."""
 
     @classmethod
@@ -34,21 +34,25 @@ class Schedule:
         scheduler.set_begin_index(skip)
         timesteps = scheduler.timesteps[skip:]
         basis = torch.eye(2 * len(timesteps) + 1, dtype=torch.float64)[:, None]
-        fresh = {"variance_noise": basis[-1]} if scheduler.config.get("algorithm_type", "").startswith("sde") else {}
-        rows = torch.cat(
-            [scheduler.step(basis[2 * i + 1], t, basis[2 * i], **fresh).prev_sample for i, t in enumerate(timesteps)]
-        )
+        is_stochastic = scheduler.config.get("algorithm_type", "").startswith("sde")
+        fresh = {"variance_noise": basis[-1]} if is_stochastic else {}
+        results = []
+        for step, timestep in enumerate(timesteps):
+            latents, prediction = basis[2 * step], basis[2 * step + 1]
+            results.append(scheduler.step(prediction, timestep, latents, **fresh).prev_sample)
+        rows = torch.cat(results)
         sigmas = [*scheduler.sigmas[skip:-1].tolist(), 0.0]
         levels = [(1 / math.hypot(1, sigma), sigma / math.hypot(1, sigma)) for sigma in sigmas]
-        return cls(timesteps.tolist(), levels, rows[:, :-1].to(device, torch.float32), rows[:, -1].tolist())
+        weights = rows[:, :-1].float().to(device)  # Apple's GPUs have no float64
+        return cls(timesteps.tolist(), levels, weights, rows[:, -1].tolist())
 
     def noised(self, clean: Tensor, noise: Tensor, step: int) -> Tensor:
         signal, spread = self.levels[step]
         return torch.add(clean * signal, noise, alpha=spread)
 
-    def stirred(self, fresh: Tensor, latents: Tensor, step: int) -> Tensor:
+    def with_fresh_noise(self, fresh: Tensor, latents: Tensor, step: int) -> Tensor:
         """As `denoise`'s `constrain`, given one draw of `fresh` noise for each step."""
-        return torch.add(latents, fresh[step - 1], alpha=self.stirs[step - 1])
+        return torch.add(latents, fresh[step - 1], alpha=self.noise_scales[step - 1])
 
     def cleaned(self, latents: Tensor, noise: Tensor, step: int) -> Tensor:
         """The inverse of `noised`."""

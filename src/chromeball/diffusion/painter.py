@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,23 +12,21 @@ from torch import Tensor
 
 from chromeball.diffusion.autoencoder import Autoencoder, require_finite
 from chromeball.diffusion.canvas import Placement
+from chromeball.diffusion.compiling import CudaGraph, compile_blocks
 from chromeball.diffusion.denoiser import Conditions, Denoiser
-from chromeball.diffusion.loop import Schedule, denoise
+from chromeball.diffusion.inpainting import exposure_prompts, inpaint
+from chromeball.diffusion.loop import Schedule
 from chromeball.diffusion.memory import Plan
-from chromeball.diffusion.tuning import Replay, compile_blocks
-from chromeball.diffusion.window import Window
+from chromeball.diffusion.window import LatentWindow, Mode
 from chromeball.files.pictures import to_image
 from chromeball.light.colour import to_bytes
 from chromeball.models.depth import Depth
 from chromeball.models.text import Text
 from chromeball.progress import track
 
-DARKEST_EV = -5.0
-"""The exposure that the dark prompt stands for."""
 
-
-class Ball(NamedTuple):
-    """One to paint."""
+class BallRequest(NamedTuple):
+    """One ball to paint: on this 8-bit canvas, from this seed, at this exposure in stops."""
 
     canvas: Tensor
     seed: int
@@ -46,7 +44,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SamplerOptions:
     steps: int
     guidance: float
     refreshes: int | None = None
@@ -55,7 +53,7 @@ class Sampling:
     """Balls with the same canvas and seed share their recorded surroundings."""
 
 
-class Scene(NamedTuple):
+class EncodedCanvas(NamedTuple):
     """What a pass needs of a canvas, computed once."""
 
     mean: Tensor
@@ -63,7 +61,15 @@ class Scene(NamedTuple):
     control: Tensor
 
 
+class _Masks(NamedTuple):
+    depth_disc: Tensor
+    latent: Tensor
+    window: LatentWindow
+
+
 class Painter:
+    """It keeps prompts, LoRAs and graphs inside its models, so only one thread may use it at a time."""
+
     def __init__(
         self, denoiser: Denoiser, autoencoder: Autoencoder, depth: Depth, text: Text, scheduler: Any, plan: Plan
     ) -> None:
@@ -73,60 +79,76 @@ class Painter:
         self.schedule = lru_cache(partial(Schedule.trace, scheduler, device=self.device))
         self.masks = lru_cache(maxsize=4)(self._masks)
         self.nearness: Callable[[Tensor], Tensor] | None = None
-        self.compiled = False
+        self.compiled: bool | None = None
+        """None until `compile` has been called."""
 
     def compile(self) -> None:
         """Takes effect over the next passes. Streamed weights would move under compiled code, so they prevent it."""
-        if not (self.compiled or self.plan.streamed):
-            for model in (self.denoiser.unet, self.denoiser.controlnet, self.autoencoder.vae):
-                compile_blocks(model)
-            self.denoiser.passes, self.compiled = {}, True
+        if self.compiled is not None or self.plan.streamed:
+            return
+        models = (self.denoiser.unet, self.denoiser.controlnet, self.autoencoder.vae)
+        self.compiled = compile_blocks(models, self.device)
+        if self.compiled:
+            self.denoiser.passes = {}
 
     @torch.no_grad()
-    def paint(self, balls: Sequence[Ball], place: Placement, how: Pass, sampling: Sampling) -> Tensor:
+    def paint(self, balls: Sequence[BallRequest], place: Placement, how: Pass, sampling: SamplerOptions) -> Tensor:
         """Each ball's square, `(balls, size, size, 3)` in 8 bits. Balls that share a canvas must share its tensor."""
-        scenes = lru_cache(maxsize=None)(partial(self.scene, place=place))
+        encoded = cache(partial(self.encode_canvas, place=place))
         shared = sampling.refreshes is not None and sampling.share
         squares: dict[int, Tensor] = {}
         for batch in track(_batches(balls, self.plan.batch, shared), "painting"):
             groups = [[balls[index] for index in group] for group in batch]
-            latents = self.latents(groups, [scenes(group[0].canvas) for group in groups], place, how, sampling)
-            painted = torch.stack([place.crop(self.autoencoder.decode(each)).clone() for each in latents.flatten(0, 1)])
+            canvases = [encoded(group[0].canvas) for group in groups]
+            latents = self.latents(groups, canvases, place, how, sampling)
+            painted = self._decode_balls(latents.flatten(0, 1), place)
             require_finite(latents, "denoising")
             require_finite(painted, "the VAE")
-            squares.update(zip((index for group in batch for index in group), to_bytes(painted).cpu(), strict=True))
+            indices = [index for group in batch for index in group]
+            squares.update(zip(indices, to_bytes(painted).cpu(), strict=True))
         return torch.stack([squares[index] for index in range(len(balls))])
+
+    def encode_canvas(self, canvas: Tensor, place: Placement) -> EncodedCanvas:
+        mean, deviation = self.autoencoder.encode(canvas[None])
+        control = self.control_picture(canvas, place).expand(-1, 3, -1, -1)
+        control = control.to(self.autoencoder.dtype).contiguous(memory_format=torch.channels_last)
+        return EncodedCanvas(mean[0], deviation[0], self.denoiser.embed_control(control))
 
     def control_picture(self, canvas: Tensor, place: Placement) -> Tensor:
         """Depth, with the ball in front of everything: `(1, 1, canvas, canvas)`."""
         if self.nearness is None:
             nearness = partial(self.depth.nearness, size=place.canvas)
-            self.nearness = Replay(nearness) if self.denoiser.graphs else nearness
-        return self.nearness(self.depth.prepare(to_image(canvas)).to(self.device)).masked_fill(self.masks(place)[0], 1)
+            self.nearness = CudaGraph(nearness) if self.denoiser.graphs else nearness
+        prepared = self.depth.prepare(to_image(canvas)).to(self.device)
+        return self.nearness(prepared).masked_fill(self.masks(place).depth_disc, 1)
 
     def latents(
-        self, groups: list[list[Ball]], scenes: list[Scene], place: Placement, how: Pass, sampling: Sampling
+        self,
+        groups: list[list[BallRequest]],
+        canvases: list[EncodedCanvas],
+        place: Placement,
+        how: Pass,
+        sampling: SamplerOptions,
     ) -> Tensor:
-        """The finished latents of one batch, `(groups, members, 4, frame, frame)`."""
+        """The finished latents of one batch, `(groups, members, 4, frame, frame)`. Each group has one canvas."""
         _, mask, window = self.masks(place)
-        draws = torch.stack([_draws(group[0].seed, scenes[0].mean.shape, place) for group in groups])
-        darkness = torch.tensor([[ball.ev / DARKEST_EV for ball in group] for group in groups])
-        draws, darkness = (values.to(self.device, non_blocking=self.denoiser.graphs) for values in (draws, darkness))
-        clean = torch.stack(
-            [scene.mean + scene.deviation * draw for scene, draw in zip(scenes, draws[:, 0], strict=True)]
-        )
-        clean, noise = (each[:, None].expand(-1, len(groups[0]), -1, -1, -1) for each in (clean, draws[:, 1]))
-        one_canvas = all(scene is scenes[0] for scene in scenes)
-        control = scenes[0].control if one_canvas else torch.cat([scene.control for scene in scenes])
-        tokens, pooled = (_prompts(part, darkness) for part in self.text)
+        clean, noise = self._clean_and_noise(groups, canvases, place)
+        evs = torch.tensor([[float(ball.ev) for ball in group] for group in groups])
+        tokens, pooled = exposure_prompts(self.text, self._to_device(evs))
+        if all(canvas is canvases[0] for canvas in canvases):
+            control = canvases[0].control
+        else:
+            control = torch.cat([canvas.control for canvas in canvases])
         self.denoiser.start(Conditions(tokens, pooled, control, window))
 
-        schedule = self.schedule(sampling.steps, sampling.steps - int(sampling.steps * how.strength + 1e-9))
-        loras = [how.lora_at(t) for t in schedule.timesteps if how.stop_below is None or t >= how.stop_below]
+        skipped = sampling.steps - int(sampling.steps * how.strength + 1e-9)
+        schedule = self.schedule(sampling.steps, skipped)
+        timesteps = [each for each in schedule.timesteps if how.stop_below is None or each >= how.stop_below]
+        loras = [how.lora_at(timestep) for timestep in timesteps]
         refreshing = refresh_steps(loras, sampling.refreshes or 0)
 
         def predict(latents: Tensor, step: int) -> Tensor:
-            def guided(mode: Any) -> Tensor:
+            def guided(mode: Mode) -> Tensor:
                 unguided, prompted = self.denoiser(latents, schedule.timesteps[step], mode)
                 return torch.lerp(unguided, prompted, sampling.guidance)
 
@@ -141,24 +163,32 @@ class Painter:
             window.crop(predicted).copy_(guided("window"))
             return predicted
 
-        def keep_known(latents: Tensor, step: int) -> Tensor:
-            return torch.lerp(schedule.noised(clean, noise, step), latents, mask)
-
-        start = noise if how.strength == 1 else schedule.noised(clean, noise, 0)
-        latents = denoise(predict, schedule, start, keep_known, None if how.stop_below is None else len(loras))
+        stop = None if how.stop_below is None else len(timesteps)
+        latents = inpaint(predict, schedule, clean, noise, mask, from_picture=how.strength < 1, stop=stop)
         self.denoiser.finish()
         return latents
 
-    def _masks(self, place: Placement) -> tuple[Tensor, Tensor, Window]:
-        mask = place.latent_mask(place.canvas // self.autoencoder.cell)
-        window = Window.around(mask, 2**self.denoiser.unet.num_upsamplers)
-        return place.depth_disc().to(self.device), mask.to(self.device), window
+    def _clean_and_noise(
+        self, groups: list[list[BallRequest]], canvases: list[EncodedCanvas], place: Placement
+    ) -> tuple[Tensor, Tensor]:
+        """A sample of each canvas's latents, and the starting noise. A group's members share both."""
+        draws = torch.stack([_draws(group[0].seed, canvases[0].mean.shape, place) for group in groups])
+        vae_draws, noise = self._to_device(draws).unbind(1)
+        samples = [canvas.mean + canvas.deviation * draw for canvas, draw in zip(canvases, vae_draws, strict=True)]
+        each_member = (-1, len(groups[0]), -1, -1, -1)
+        return torch.stack(samples)[:, None].expand(each_member), noise[:, None].expand(each_member)
 
-    def scene(self, canvas: Tensor, place: Placement) -> Scene:
-        mean, deviation = self.autoencoder.encode(canvas)
-        control = self.control_picture(canvas, place).expand(-1, 3, -1, -1)
-        control = control.to(self.autoencoder.dtype).contiguous(memory_format=torch.channels_last)
-        return Scene(mean, deviation, self.denoiser.embed_control(control))
+    def _decode_balls(self, latents: Tensor, place: Placement) -> Tensor:
+        """One canvas at a time, as the memory plan assumes. Only the ball's square of each is kept."""
+        return torch.cat([place.crop(self.autoencoder.decode(each)).clone() for each in latents.split(1)])
+
+    def _to_device(self, values: Tensor) -> Tensor:
+        return values.to(self.device, non_blocking=self.denoiser.graphs)
+
+    def _masks(self, place: Placement) -> _Masks:
+        mask = place.latent_mask(place.canvas // self.autoencoder.cell)
+        window = LatentWindow.around(mask, 2**self.denoiser.unet.num_upsamplers)
+        return _Masks(place.depth_disc().to(self.device), mask.to(self.device), window)
 
 
 def refresh_steps(loras: Sequence[str], count: int) -> set[int]:
@@ -174,7 +204,7 @@ def refresh_steps(loras: Sequence[str], count: int) -> set[int]:
     }
 
 
-def _batches(balls: Sequence[Ball], most: int, shared: bool) -> list[list[list[int]]]:
+def _batches(balls: Sequence[BallRequest], most: int, shared: bool) -> list[list[list[int]]]:
     """Indices of the balls, as even batches of equal groups whose members run from dark to bright."""
     groups: dict[object, list[int]] = {}
     for index, ball in enumerate(balls):
@@ -191,9 +221,3 @@ def _draws(seed: int, shape: torch.Size, place: Placement) -> Tensor:
     """The VAE's sample and then the starting noise, drawn on the CPU so that a seed means the same on any device."""
     generator = torch.Generator().manual_seed(seed)
     return torch.stack([torch.randn(shape, generator=generator), place.carry(torch.randn(shape, generator=generator))])
-
-
-def _prompts(embeddings: Tensor, darkness: Tensor) -> Tensor:
-    negative, normal, dark = embeddings.float()
-    prompted = normal + darkness.view(*darkness.shape, *[1] * normal.ndim) * (dark - normal)
-    return torch.stack([negative.expand_as(prompted), prompted]).to(embeddings.dtype)

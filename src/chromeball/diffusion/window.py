@@ -15,7 +15,7 @@ from torch import Tensor, nn
 Mode = Literal["frame", "record", "window"]
 
 
-class Window(NamedTuple):
+class LatentWindow(NamedTuple):
     """In a square frame. Its edges must stay whole through every downsampling."""
 
     top: int
@@ -25,15 +25,15 @@ class Window(NamedTuple):
     frame: int
 
     @classmethod
-    def around(cls, mask: Tensor, multiple: int) -> "Window":
+    def around(cls, mask: Tensor, multiple: int) -> "LatentWindow":
         rows, columns = mask.nonzero().T // multiple
         edges = (rows.min(), rows.max() + 1, columns.min(), columns.max() + 1)
         top, bottom, left, right = (int(edge) * multiple for edge in edges)
         return cls(top, bottom, left, right, len(mask))
 
-    def at(self, frame: int) -> "Window":
+    def at(self, frame: int) -> "LatentWindow":
         """The same window at another resolution."""
-        return Window(*[edge * frame // self.frame for edge in self])
+        return LatentWindow(*[edge * frame // self.frame for edge in self])
 
     def crop(self, features: Tensor) -> Tensor:
         """A view of `(..., frame, frame)` features."""
@@ -42,50 +42,49 @@ class Window(NamedTuple):
 
 
 @dataclass
-class Focus:
+class WindowState:
     """What every layer of a model is asked to do in the next pass."""
 
     mode: Mode = "frame"
-    window: Window = Window(0, 1, 0, 1, 1)  # noqa: RUF009
+    window: LatentWindow = LatentWindow(0, 1, 0, 1, 1)  # noqa: RUF009
     copies: int = 1
     """Of each recorded row of keys and values. A copy for every row that shares it trades memory for speed."""
 
 
 class WindowConv(nn.Module):
-    def __init__(self, conv: nn.Conv2d, focus: Focus) -> None:
+    def __init__(self, conv: nn.Conv2d, state: WindowState) -> None:
         super().__init__()
-        self.conv, self.focus, self.ring = conv, focus, torch.empty(0)
+        self.conv, self.state, self.ring = conv, state, torch.empty(0)
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.focus.mode == "window":
-            padded = _add_recorded(F.pad(features, (1, 1, 1, 1)), self.ring).contiguous(
-                memory_format=torch.channels_last
-            )
+        if self.state.mode == "window":
+            padded = _add_recorded(F.pad(features, (1, 1, 1, 1)), self.ring)
+            padded = padded.contiguous(memory_format=torch.channels_last)
             return F.conv2d(padded, self.conv.weight, self.conv.bias, self.conv.stride)
-        if self.focus.mode == "record":
-            top, bottom, left, right, frame = self.focus.window.at(features.shape[-1])
+        if self.state.mode == "record":
+            top, bottom, left, right, frame = self.state.window.at(features.shape[-1])
             nearby = features[..., max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
             beyond = (int(left == 0), int(right == frame), int(top == 0), int(bottom == frame))
-            self.ring = F.pad(nearby, beyond) - F.pad(self.focus.window.crop(features), (1, 1, 1, 1))
+            self.ring = F.pad(nearby, beyond) - F.pad(self.state.window.crop(features), (1, 1, 1, 1))
         return self.conv(features)
 
 
 class WindowNorm(nn.Module):
     """Also the faster group norm for whole frames on CUDA, whose own kernel would transpose channels-last input."""
 
-    def __init__(self, norm: nn.GroupNorm, focus: Focus) -> None:
+    def __init__(self, norm: nn.GroupNorm, state: WindowState) -> None:
         super().__init__()
-        self.norm, self.focus, self.outside = norm, focus, torch.empty(0)
+        self.norm, self.state, self.outside = norm, state, torch.empty(0)
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.focus.mode == "frame" and not features.is_cuda:
+        if self.state.mode == "frame" and not features.is_cuda:
             return self.norm(features)
         sums = _sums(features)
         pixels = features.shape[-2] * features.shape[-1]
-        if self.focus.mode == "record":
-            self.outside = sums - _sums(self.focus.window.crop(features))
-        elif self.focus.mode == "window":
-            top, bottom, left, right, frame = self.focus.window
+        if self.state.mode == "record":
+            self.outside = sums - _sums(self.state.window.crop(features))
+        elif self.state.mode == "window":
+            top, bottom, left, right, frame = self.state.window
             sums = _add_recorded(sums, self.outside)
             pixels = pixels * frame**2 // ((bottom - top) * (right - left))
         groups = (self.norm.num_groups, -1)
@@ -93,9 +92,9 @@ class WindowNorm(nn.Module):
         scale = ((power - mean * mean).clamp(min=0) + self.norm.eps).rsqrt() * self.norm.weight.view(groups)
         shift = self.norm.bias.view(groups) - mean * scale
         scale, shift = (part.flatten(1)[..., None, None].to(features.dtype) for part in (scale, shift))
-        return (
-            torch.addcmul(shift, features, scale) if torch.compiler.is_compiling() else (features * scale).add_(shift)
-        )
+        if torch.compiler.is_compiling():
+            return torch.addcmul(shift, features, scale)
+        return (features * scale).add_(shift)
 
 
 def _add_recorded(values: Tensor, recorded: Tensor) -> Tensor:

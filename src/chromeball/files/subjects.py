@@ -9,11 +9,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from chromeball.errors import require
+from chromeball.errors import ChromeballError, require
 from chromeball.files.passes import label, read_alpha, read_matte, shares
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.exposure import gain_to
+
+
+class EmptyMatte(ChromeballError):
+    """An alpha or a matte shows nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,5 +75,6 @@ def as_subject(plate: Plate, name: str) -> Subject:
 
 def _checked(matte: Tensor, name: str) -> Tensor:
     require(not matte.isnan().any(), f"{name}: its matte holds NaN; render or save it again")
-    require(matte.max() >= 0.05, f"{name}: the matte is empty, so there is no subject; give an alpha that shows one")
+    if matte.max() < 0.05:
+        raise EmptyMatte(f"{name}: the matte is empty, so there is no subject; give an alpha that shows one")
     return matte.clamp(0, 1)

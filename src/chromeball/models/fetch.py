@@ -16,6 +16,8 @@ def fetch(checkpoints: Sequence[Checkpoint], models: Path | None) -> list[Path]:
 
     A complete cache needs no network.
     """
+    if not checkpoints:
+        return []
     require(models is None or models.is_dir(), f"{models}: the models folder does not exist")
     folders = [_local(checkpoint, models) for checkpoint in checkpoints]
     remote = [checkpoint for checkpoint, folder in zip(checkpoints, folders, strict=True) if folder is None]

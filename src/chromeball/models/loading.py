@@ -1,5 +1,6 @@
 """From a checkpoint's folder to a model, with a clear error where the folder is not what it should be."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -11,6 +12,8 @@ import torch
 from chromeball.errors import ChromeballError, cause, is_out_of_memory, require
 
 CLIP_VOCABULARY = 49_408
+_LOADING = threading.Lock()
+"""While they build a model, diffusers and transformers change how torch makes every module and tensor."""
 
 
 @contextmanager
@@ -40,7 +43,7 @@ def load_model(kind: Any, folder: Path, **options: Any) -> Any:
     Its weights are mapped from the file, not copied, so moving it with `to` never holds them twice.
     """
     half = any(folder.glob("*.fp16*.safetensors"))
-    with explain_bad_checkpoint(folder), _quiet(kind):
+    with _LOADING, explain_bad_checkpoint(folder), _quiet(kind):
         require((folder / "config.json").is_file(), f"{folder}: the checkpoint has no config.json")
         model, report = kind.from_pretrained(
             folder,

@@ -12,20 +12,26 @@ from torch import Tensor
 from chromeball.errors import require_extra
 from chromeball.models.fetch import fetch
 from chromeball.models.loading import explain_bad_checkpoint
-from chromeball.models.table import MATTE
+from chromeball.models.table import MATTE, Checkpoint
 
 _SIDE = 1024
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+def matte_checkpoints() -> list[Checkpoint]:
+    """What `Matting` loads. Without its extra, a job is refused here, before it downloads anything."""
+    require_extra("finding the subject", "matte", "onnxruntime", alternative="give --matte FILE")
+    return [MATTE]
+
+
 class Matting:
     def __init__(self, models: Path | None) -> None:
-        require_extra("finding the subject", "matte", "onnxruntime", alternative="give --matte FILE")
+        (folder,) = fetch(matte_checkpoints(), models)
+        (name,) = MATTE.files
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()  # for a program that had imported it already
-        (folder,), (name,) = fetch([MATTE], models), MATTE.files
         options = onnxruntime.SessionOptions()
         options.enable_cpu_mem_arena, options.log_severity_level = False, 3  # the arena would keep gigabytes
         options.intra_op_num_threads = torch.get_num_threads()

@@ -1,5 +1,6 @@
 """A subject's normals and albedo: from the user's passes where there are any, and else from Marigold."""
 
+import threading
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from chromeball.files.passes import label, read_albedo, read_normals
 from chromeball.files.photos import PhotoSource
 from chromeball.files.subjects import Subject
 from chromeball.models.marigold import Marigold
+from chromeball.models.table import MARIGOLD_ALBEDO, MARIGOLD_NORMALS, Checkpoint
 
 
 class Passes(NamedTuple):
@@ -44,17 +46,27 @@ def read_passes(subject: Subject, normals: PhotoSource | None, albedo: PhotoSour
     return Passes(subject, vectors, colours)
 
 
+def surface_checkpoints(has_normals: bool, has_albedo: bool) -> list[Checkpoint]:
+    """What `Surfaces` loads for a subject that has these passes of its own."""
+    return ([] if has_normals else [MARIGOLD_NORMALS]) + ([] if has_albedo else [MARIGOLD_ALBEDO])
+
+
 class Surfaces:
-    """Loads each model at its first use."""
+    """Loads each model at its first use. Threads take turns, since a pipeline keeps its solver's state."""
 
     def __init__(self, device: torch.device, models: Path | None) -> None:
         self.marigold = cache(partial(Marigold, device=device, models=models))
+        self._lock = threading.Lock()
 
     def __call__(self, passes: Passes, seed: int) -> tuple[Tensor, Tensor]:
         """Unit normals and linear albedo, each `(rows, columns, 3)`. An estimate has its model's size."""
         subject, normals, albedo = passes
-        normals = self.marigold("normals")(subject.image, seed) if normals is None else normals
-        return F.normalize(normals, dim=-1), self.marigold("albedo")(subject.image, seed) if albedo is None else albedo
+        with self._lock:
+            if normals is None:
+                normals = self.marigold("normals")(subject.image, seed)
+            if albedo is None:
+                albedo = self.marigold("albedo")(subject.image, seed)
+        return F.normalize(normals, dim=-1), albedo
 
 
 def _on_subject(values: Tensor, subject: Subject, name: str) -> Tensor:

@@ -117,8 +117,14 @@ _MARIGOLD_FILES = (
     *(f"{folder}/diffusion_pytorch_model.fp16.safetensors" for folder in ("unet", "vae")),
     "text_encoder/model.fp16.safetensors",
 )
-MARIGOLD_NORMALS = Checkpoint("prs-eth/marigold-normals-v1-1", "main", dict.fromkeys(_MARIGOLD_FILES))
-"""The one that is not pinned: no revision of it has been confirmed."""
+MARIGOLD_NORMALS = Checkpoint(
+    "prs-eth/marigold-normals-v1-1", "09cfdd258cb281fa006cf1afcd2284376d16687d", dict.fromkeys(_MARIGOLD_FILES)
+)
 MARIGOLD_ALBEDO = Checkpoint(
     "prs-eth/marigold-iid-lighting-v1-1", "08c3930bb641abf786ba44ce92547507ebefbc16", dict.fromkeys(_MARIGOLD_FILES)
 )
+
+
+def ic_light_checkpoints(model: str, base: str | None) -> list[Checkpoint]:
+    """The base, and the offsets that make it this model."""
+    return [SD15.or_else(base), IC_LIGHT[model]]

@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import ChromeballError
 from chromeball.files.passes import label
 from chromeball.files.photos import PhotoSource
 from chromeball.files.pictures import strips
 from chromeball.files.plates import Plate
-from chromeball.files.subjects import Subject, read_subject
+from chromeball.files.subjects import EmptyMatte, Subject, read_subject
 from chromeball.relighting.conditions import cover
 
 Rows = Callable[[slice], Tensor]
@@ -50,10 +50,9 @@ def read_background(source: PhotoSource) -> Plate:
     """Black where it is transparent. A linear one has its white at 1."""
     try:
         plate = read_subject(source).plate
-    except ChromeballError as error:
+    except EmptyMatte:
         name = label(source, "the background")
-        require("matte is empty" not in str(error), f"{name}: is wholly transparent; for no background, use --cutout")
-        raise
+        raise ChromeballError(f"{name}: is wholly transparent; for no background, use --cutout") from None
     return replace(plate, photo=replace(plate.photo, scale=1.0))
 
 

@@ -1,5 +1,7 @@
 """The pictures that IC-Light is shown, made as its authors make them."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from PIL import Image, ImageOps
@@ -12,6 +14,8 @@ from chromeball.light.fields import average
 from chromeball.light.shading import irradiance
 from chromeball.relighting.settings import Side, Size
 
+Picture = Callable[[Size], Image.Image]
+"""Each pass of a model asks for it at its own size."""
 GREY = 127
 """The level that IC-Light sees as zero."""
 
@@ -45,11 +49,11 @@ def truncated(display: Tensor) -> Tensor:
 
 
 def ramp(side: Side, size: Size, bright: int, dark: int) -> Image.Image:
-    ends, vertical = (bright, dark) if side in ("left", "top") else (dark, bright), side in ("top", "bottom")
-    line = np.linspace(*ends, size[vertical]).astype(np.uint8)
-    return (
-        Image.fromarray(line[:, None] if vertical else line[None]).resize(size, Image.Resampling.NEAREST).convert("RGB")
-    )
+    """A grey gradient between two 8-bit levels, bright on this side."""
+    ends = (bright, dark) if side in ("left", "top") else (dark, bright)
+    shape = (size[1], 1) if side in ("top", "bottom") else (1, size[0])
+    line = np.linspace(*ends, max(shape)).reshape(shape)
+    return Image.fromarray(line.astype(np.uint8)).resize(size, Image.Resampling.NEAREST).convert("RGB")
 
 
 def glow(radiance: Tensor, strength: float) -> Image.Image:

@@ -27,14 +27,14 @@ _PALLOR = 0.15
 """The share of its luminance that is added to a colour, so that a channel near zero does not decide the tint."""
 
 
-class Change(NamedTuple):
+class LightChange(NamedTuple):
     subject: Subject
     gain: Tensor
     spill: Tensor | None
     """The subject's colour less its old background's, near the matte's edge."""
 
     @classmethod
-    def between(cls, subject: Subject, shown: Image.Image, after: Tensor) -> "Change":
+    def between(cls, subject: Subject, shown: Image.Image, after: Tensor) -> "LightChange":
         """From the picture that a model was `shown`, to the linear one of the same size that it made."""
         size = fitted_size(*subject.plate.size, _SIDE)
         before, after = _small(shown, size), reduced(after, size)

@@ -11,14 +11,14 @@ from chromeball.progress import log
 
 Side = Literal["left", "right", "top", "bottom"]
 Model = Literal["fc", "fcon", "fbc"]
-Method = Literal["ic-light", "physical"]
+MethodName = Literal["ic-light", "physical"]
 Size = tuple[int, int]
 LONGEST_SIDE = 2048
 """Of either pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling:
+class ICLightSettings:
     """IC-Light's two passes. The defaults are the authors'."""
 
     size: str | Size | None = None
@@ -53,13 +53,7 @@ class Sampling:
             longest = LONGEST_SIDE / self.highres_scale // 64 * 64
             width, height = (_rounded(min((512 * 640 * shape) ** 0.5, longest)) for shape in (aspect, 1 / aspect))
         else:
-            text = "x".join(map(str, self.size)) if isinstance(self.size, tuple | list) else str(self.size)
-            found = re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", text)
-            width, height = map(int, found.groups()) if found else (0, 0)
-            require(
-                min(width, height) >= 64 and width % 8 == height % 8 == 0,
-                f"--size takes WxH in multiples of 8 from 64, such as 512x640, not {text!r}",
-            )
+            width, height = _parse_size(self.size)
         second = _rounded(width * self.highres_scale), _rounded(height * self.highres_scale)
         require(
             max(second) <= LONGEST_SIDE,
@@ -91,10 +85,10 @@ class Material:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Scene:
+class _Inputs:
     """A picture is a path, a Pillow image or an array, and a probe is a `Probe` or a path."""
 
-    method: Method = "ic-light"
+    method: MethodName = "ic-light"
     """`physical` shades normals and albedo under a probe, with no diffusion."""
     prompt: str = ""
     """The subject and its light, such as "a vase, sunshine from a window". It may be long, or empty."""
@@ -127,36 +121,26 @@ class _Scene:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request(Material, Sampling, _Scene):
+class RelightSettings(Material, ICLightSettings, _Inputs):
     """All the options of one relighting."""
 
     def __post_init__(self) -> None:
-        Sampling.__post_init__(self)
+        ICLightSettings.__post_init__(self)
         Material.__post_init__(self)
         check_fov(self.fov)
         check_text(prompt=self.prompt)
         require(0 < self.strength < math.inf, f"--strength must be above 0, not {self.strength}")
-        for name, kind in (("method", Method), ("light", Side), ("model", Model)):
+        for name, kind in (("method", MethodName), ("light", Side), ("model", Model)):
             value, choices = getattr(self, name), get_args(kind)
             require(value in (None, *choices), f"--{name} is one of {', '.join(choices)}, not {value!r}")
         require(not (self.raw and self.cutout), "--raw is the model's own opaque picture; leave out it or --cutout")
         require(not (self.light and self._pictured), "give the light once: --light, or else --background or --probe")
         if self.method == "physical":
-            require(self.probe is not None, "--method physical needs the light as --probe FILE")
-            unused = {field.name for field in fields(Sampling)} - {"seed"} | {"prompt", "model"}
-            require(not self.raw, "--raw is for IC-Light; leave it out with --method physical")
-            require(self.checkpoint is None, "--method physical runs no relighter; leave out it or --checkpoint")
+            self._check_physical()
         else:
-            require(self.normals is None and self.albedo is None, "--normals and --albedo need --method physical")
-            require(self.checkpoint is None or self.probe is not None, "--checkpoint needs the light as --probe FILE")
-            require(self.checkpoint is None or not self.model, "name the model once: --checkpoint or --model")
-            require(self.model != "fbc" or self._pictured or self.light, "fbc needs --background, --probe or --light")
-            require(self.chosen_model == "fbc" or not self._pictured, "only fbc takes --background or --probe")
-            unused = {field.name for field in fields(Material)} | {"fov"}
-        if self.checkpoint is not None:
-            unused |= {field.name for field in fields(Sampling)} - {"size", "seed", "steps"} | {"prompt"}
-        unused |= {"turn", "strength"} if self.probe is None else set()
-        if ignored := [name for name in sorted(unused) if getattr(self, name) != getattr(Request, name)]:
+            self._check_redrawing()
+        ignored = [name for name in sorted(self._unused()) if getattr(self, name) != getattr(RelightSettings, name)]
+        if ignored:
             log.warning("these have no effect here: %s", ", ".join(f"--{name.replace('_', '-')}" for name in ignored))
 
     @property
@@ -167,10 +151,43 @@ class Request(Material, Sampling, _Scene):
     def _pictured(self) -> bool:
         return self.background is not None or self.probe is not None
 
+    def _check_physical(self) -> None:
+        require(self.probe is not None, "--method physical needs the light as --probe FILE")
+        require(not self.raw, "--raw is for IC-Light; leave it out with --method physical")
+        require(self.checkpoint is None, "--method physical runs no relighter; leave out it or --checkpoint")
+
+    def _check_redrawing(self) -> None:
+        require(self.normals is None and self.albedo is None, "--normals and --albedo need --method physical")
+        require(self.checkpoint is None or self.probe is not None, "--checkpoint needs the light as --probe FILE")
+        require(self.checkpoint is None or not self.model, "name the model once: --checkpoint or --model")
+        require(self.model != "fbc" or self._pictured or self.light, "fbc needs --background, --probe or --light")
+        require(self.chosen_model == "fbc" or not self._pictured, "only fbc takes --background or --probe")
+
+    def _unused(self) -> set[str]:
+        """The names of the options that the chosen method does not read."""
+        of_ic_light = {"prompt", "model", *(field.name for field in fields(ICLightSettings))}
+        of_shading = {"fov", *(field.name for field in fields(Material))}
+        if self.method == "physical":
+            return of_ic_light - {"seed"}
+        if self.checkpoint is not None:
+            return of_shading | (of_ic_light - {"size", "seed", "steps"})
+        return of_shading | {"turn", "strength"} if self.probe is None else of_shading
+
 
 def check_text(**prompts: object) -> None:
     for name, prompt in prompts.items():
         require(isinstance(prompt, str), f'{name} must be text, not {prompt!r}; give "" for none')
+
+
+def _parse_size(size: str | Size) -> Size:
+    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
+    found = re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", text)
+    width, height = map(int, found.groups()) if found else (0, 0)
+    require(
+        min(width, height) >= 64 and width % 8 == height % 8 == 0,
+        f"--size takes WxH in multiples of 8 from 64, such as 512x640, not {text!r}",
+    )
+    return width, height
 
 
 def _rounded(side: float, multiple: int = 64) -> int:

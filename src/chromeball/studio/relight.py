@@ -10,7 +10,7 @@ import gradio as gr
 from chromeball.errors import require
 from chromeball.files.plates import Plate, read_plate
 from chromeball.probe.probe import Probe
-from chromeball.relighting.settings import Request, Side
+from chromeball.relighting.settings import RelightSettings, Side
 from chromeball.studio.widgets import picture, preview, reported
 
 _PROMPT, _BACKGROUND, _PHOTO, _PANORAMA = "the prompt", "the background", "the Insert tab's photo", "a panorama"
@@ -35,13 +35,13 @@ def add_relighting(
                 source = gr.Dropdown(_SOURCES["ic-light"], label="Light from", min_width=100)
             with gr.Row() as drawn:
                 prompt = gr.Textbox(label="Prompt", placeholder="a vase, sunshine from a window", scale=3)
-                seed = gr.Number(Request.seed, label="Seed", precision=0, min_width=90)
+                seed = gr.Number(RelightSettings.seed, label="Seed", precision=0, min_width=90)
             with gr.Column(visible=False) as shaded:
                 with gr.Row():
                     normals, albedo = (_upload(f"{name.title()} (optional)", name) for name in ("normals", "albedo"))
                 with gr.Row():
-                    roughness = gr.Slider(0.1, 1, Request.roughness, step=0.05, label="Roughness")
-                    metallic = gr.Slider(0, 1, Request.metallic, step=0.05, label="Metallic")
+                    roughness = gr.Slider(0.1, 1, RelightSettings.roughness, step=0.05, label="Roughness")
+                    metallic = gr.Slider(0, 1, RelightSettings.metallic, step=0.05, label="Metallic")
             with gr.Column(visible=False) as mapped:
                 panorama = _upload("Panorama: EXR or HDR", "panorama")
                 turn = gr.Slider(-180, 180, 0, step=1, label="Rotate the panorama (degrees)")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from chromeball.diffusion.canvas import Placement
-from chromeball.diffusion.painter import Ball, Painter, Pass, Sampling
+from chromeball.diffusion.painter import BallRequest, Painter, Pass, SamplerOptions
 from chromeball.estimators.settings import Settings
 
 
@@ -29,12 +29,12 @@ class Job:
             [self.canvas] * len(settings.ev) if over is None else [self.place.paste(self.canvas, ball) for ball in over]
         )
         balls = [
-            Ball(canvas, settings.seed + offset, ev)
+            BallRequest(canvas, settings.seed + offset, ev)
             for offset in range(seeds)
             for canvas, ev in zip(canvases, settings.ev, strict=True)
         ]
         refreshes = settings.refreshes if settings.fast else None
-        sampling = Sampling(settings.steps, settings.guidance, refreshes, not settings.separate_contexts)
+        sampling = SamplerOptions(settings.steps, settings.guidance, refreshes, not settings.separate_contexts)
         return self.painter.paint(balls, self.place, how, sampling).unflatten(0, (seeds, -1))
 
     def refine(self, bracket: Tensor) -> Tensor:

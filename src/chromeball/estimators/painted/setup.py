@@ -4,18 +4,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel, UniPCMultistepScheduler
+from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel
 
 from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.denoiser import Denoiser
+from chromeball.diffusion.inpainting import load_scheduler
 from chromeball.diffusion.memory import Footprint, place, plan_memory, size_of, stream, streamable
 from chromeball.diffusion.painter import Painter
+from chromeball.diffusion.patching import patch_layers
 from chromeball.errors import out_of_memory, require
 from chromeball.estimators.settings import Settings
 from chromeball.models.depth import Depth
 from chromeball.models.devices import GB, free_memory, memory_advice, needing, precision
 from chromeball.models.fetch import fetch
-from chromeball.models.loading import explain_bad_checkpoint, load_model
+from chromeball.models.loading import load_model
 from chromeball.models.lora import Lora, LoraSwitch, read_lora
 from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, LORA_FILE, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
 from chromeball.models.text import encode_sdxl
@@ -83,15 +85,10 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
         else:
             depth.model.to(device)
         denoiser = Denoiser(unet, controlnet, switch, settings.canvas, settings.control_scale, graphs)
-    return Painter(
-        denoiser, Autoencoder(vae, plan.tiled), depth, text, load_scheduler(folders["base"]), plan
-    ), footprint
-
-
-def load_scheduler(base: Path) -> Any:
-    with explain_bad_checkpoint(base / "scheduler"):
-        # The paper's diffusers ended on the smallest sigma; today's default ends on zero.
-        return UniPCMultistepScheduler.from_pretrained(base / "scheduler", final_sigmas_type="sigma_min")
+    vae.use_tiling = plan.tiled
+    patch_layers(vae)
+    scheduler = load_scheduler(folders["base"])
+    return Painter(denoiser, Autoencoder(vae), depth, text, scheduler, plan), footprint
 
 
 def measure(

@@ -11,10 +11,10 @@ from diffusers import UNet2DConditionModel
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from chromeball.diffusion.attention import CrossAttention
+from chromeball.diffusion.attention import cross_attentions
+from chromeball.diffusion.compiling import CudaGraph
 from chromeball.diffusion.memory import place
-from chromeball.diffusion.tuning import Replay, refit
-from chromeball.diffusion.window import Focus
+from chromeball.diffusion.patching import patch_layers
 from chromeball.errors import require
 from chromeball.models.devices import precision
 from chromeball.models.loading import explain_bad_checkpoint, load_model
@@ -47,11 +47,11 @@ class Network:
     def __init__(self, unet: Any, device: torch.device) -> None:
         self.unet, self.dtype, self.graphs = unet, precision(device), device.type == "cuda"
         place([unet], device, self.dtype)
-        refit(unet, Focus())
+        patch_layers(unet)
         first = unet.down_blocks[0]
         first.resnets[0] = _Unprompted(first.resnets[0])
         first.attentions[0].blocks[0].attn1 = _Unprompted(first.attentions[0].blocks[0].attn1)
-        self.readers = [layer for layer in unet.modules() if isinstance(layer, CrossAttention)]
+        self.readers = cross_attentions(unet)
         self.passes = lru_cache(_KEPT_GRAPHS)(self._pass)
 
     def read(self, text: Tensor, batch: int) -> None:
@@ -63,11 +63,12 @@ class Network:
             layer.read(text)
 
     def __call__(self, latents: Tensor, conditions: Tensor, timestep: int, guidance: float) -> Tensor:
-        unguided, prompted = self.passes(latents.shape)(latents, conditions, latents.new_full((1,), timestep)).chunk(2)
+        predict = self.passes(latents.shape)
+        unguided, prompted = predict(latents, conditions, latents.new_full((1,), timestep)).chunk(2)
         return torch.lerp(unguided, prompted, guidance)
 
     def _pass(self, shape: torch.Size) -> Callable[..., Tensor]:
-        return Replay(self._predict) if self.graphs else self._predict
+        return CudaGraph(self._predict) if self.graphs else self._predict
 
     def _predict(self, latents: Tensor, conditions: Tensor, timestep: Tensor) -> Tensor:
         both = torch.cat([latents, conditions], 1).repeat(2, 1, 1, 1)

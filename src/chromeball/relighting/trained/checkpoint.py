@@ -12,13 +12,13 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from chromeball.diffusion.autoencoder import Autoencoder, vae_precision
 from chromeball.errors import require
 from chromeball.files.atomic import replacing
 from chromeball.models.devices import precision
 from chromeball.models.loading import explain_bad_checkpoint
-from chromeball.relighting.iclight.model import vae_precision
 from chromeball.relighting.trained.flux import MappedFlux
-from chromeball.relighting.trained.model import Codec, MapModel, MappedUNet
+from chromeball.relighting.trained.model import MapModel, MappedUNet, map_autoencoder, side_multiple
 
 FORMAT = 1
 FILE = "relighter.safetensors"
@@ -27,15 +27,20 @@ _NOTE = "chromeball.relighter"
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class TrainedRelighter:
     model: MapModel
-    codec: Codec
+    autoencoder: Autoencoder
     size: int
     """The side of the pictures that it was last trained on."""
 
+    @property
+    def multiple(self) -> int:
+        return side_multiple(self.autoencoder)
+
     def __call__(self, subjects: Tensor, maps: Tensor, seed: int, steps: int | None = None) -> Tensor:
         """Display values, from 8-bit subjects over grey and their conditioning maps. All are batches."""
-        pictures = self.codec.decode(self.model.sample(self.codec.encode(subjects), maps, seed, steps))
+        latents = self.model.sample(self.autoencoder.encode(subjects).mean, maps, seed, steps)
+        pictures = self.autoencoder.decode(latents)
         require(pictures.isfinite().all(), "the relighter gave NaN or infinity: its training diverged; train it again")
         return pictures.clamp_(0, 1)
 
@@ -43,14 +48,14 @@ class Trained:
         """With its VAE, so that the file needs no other."""
         note = {"format": FORMAT, "family": self.model.family, "size": self.size}
         note |= {"encoder_width": self.model.encoder_width}
-        for name, model in (("denoiser", self.model.denoiser), ("vae", self.codec.vae)):
+        for name, model in (("denoiser", self.model.denoiser), ("vae", self.autoencoder.vae)):
             note[name] = {key: value for key, value in model.config.items() if not key.startswith("_")}
-        weights = _together(self.model, self.codec.vae).state_dict()
+        weights = _together(self.model, self.autoencoder.vae).state_dict()
         with replacing(path) as partial:
             save_file({name: each.contiguous() for name, each in weights.items()}, partial, {_NOTE: json.dumps(note)})
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> "Trained":
+    def load(cls, path: Path, device: torch.device) -> "TrainedRelighter":
         with explain_bad_checkpoint(path), safe_open(path, "pt") as file:
             note = json.loads((file.metadata() or {}).get(_NOTE, "null"))
             require(note, f"{path}: is not a relighter; --checkpoint takes what `chromeball train relight` wrote")
@@ -64,7 +69,7 @@ class Trained:
             dtypes["model"] = dtypes["vae"] if family is MappedFlux else precision(device)
             weights = {name: file.get_tensor(name).to(device, dtypes[name.split(".")[0]]) for name in file.keys()}  # noqa: SIM118
             _together(model, vae).eval().requires_grad_(False).load_state_dict(weights, assign=True)
-            return cls(model, Codec(vae), note["size"])
+            return cls(model, map_autoencoder(vae), note["size"])
 
 
 def locate(source: str | os.PathLike[str]) -> Path:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from diffusers import DPMSolverMultistepScheduler, UNet2DConditionModel
 from torch import Tensor, nn
 
+from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.loop import Schedule, denoise
 from chromeball.errors import require
 from chromeball.models.table import SD15, Checkpoint
@@ -37,26 +38,14 @@ class MapEncoder(nn.Module):
         return self.layers(maps.log1p().flatten(1).to(self.layers[0].weight.dtype)).unflatten(1, (TOKENS, -1))
 
 
-class Codec:
-    """Between batches of pictures, `(batch, height, width, 3)`, and latents. Flux's are shifted as well as scaled."""
+def map_autoencoder(vae: Any) -> Autoencoder:
+    """These models see the subject's grey as zero, and draw it so too."""
+    return Autoencoder(vae, encoder_grey=GREY, decoder_grey=GREY)
 
-    def __init__(self, vae: Any) -> None:
-        self.vae, self.scale, self.shift = vae, vae.config.scaling_factor, vae.config.shift_factor or 0.0
-        self.multiple = 2 ** len(vae.config.block_out_channels)
-        """Of a picture's sides: two latent cells, which are one token of Flux's."""
 
-    @torch.no_grad()
-    def encode(self, levels: Tensor) -> Tensor:
-        pixels = (levels.to(self.vae.device) / GREY - 1).to(self.vae.dtype).permute(0, 3, 1, 2)
-        with torch.autocast(pixels.device.type, enabled=False):
-            return (self.vae.encode(pixels).latent_dist.mean.float() - self.shift) * self.scale
-
-    @torch.no_grad()
-    def decode(self, latents: Tensor) -> Tensor:
-        """Display values, not yet clipped to [0, 1]."""
-        with torch.autocast(latents.device.type, enabled=False):
-            pixels = self.vae.decode((latents / self.scale + self.shift).to(self.vae.dtype)).sample
-        return (pixels.permute(0, 2, 3, 1).float() + 1) * (GREY / 255)
+def side_multiple(autoencoder: Autoencoder) -> int:
+    """A picture's sides are multiples of this many pixels: two latent cells, which are one token of Flux's."""
+    return 2 * autoencoder.cell
 
 
 class MapModel(nn.Module):
@@ -103,7 +92,7 @@ class MapModel(nn.Module):
             lambda noisy, step: self(noisy, subject, maps, noisy.new_full((len(noisy),), schedule.timesteps[step])),
             schedule,
             draws[0].expand_as(subject),
-            partial(schedule.stirred, draws[1:]),
+            partial(schedule.with_fresh_noise, draws[1:]),
         )
 
 

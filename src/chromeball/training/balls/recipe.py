@@ -11,11 +11,11 @@ from PIL import Image
 from safetensors.torch import save
 from torch import Tensor
 
+from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.canvas import Placement
-from chromeball.diffusion.loop import Schedule, denoise
-from chromeball.diffusion.painter import DARKEST_EV
+from chromeball.diffusion.inpainting import exposure_prompts, inpaint, load_scheduler, size_ids
+from chromeball.diffusion.loop import Schedule
 from chromeball.errors import require
-from chromeball.estimators.painted.setup import load_scheduler
 from chromeball.estimators.settings import Settings
 from chromeball.files.atomic import replacing
 from chromeball.files.pictures import to_image
@@ -31,8 +31,6 @@ from chromeball.training.dataset import Dataset
 from chromeball.training.samples import Sample
 from chromeball.training.trainer import Recipe
 
-_ENCODED_AT_ONCE = 1024**2
-"""Pixels. At full size the VAE needs more memory than the UNet."""
 _SHOWN_STEPS, _TILE = 15, 256
 
 
@@ -44,25 +42,26 @@ class BallRecipe(Recipe):
         base, vae = fetch([SDXL.or_else(options.base), SDXL_VAE], options.models)
         self.scheduler = load_scheduler(base)
         require(self.scheduler.config.prediction_type == "epsilon", f"{base}: does not predict noise, as SDXL does")
-        self.kept = self.scheduler.alphas_cumprod.to(device)
+        self.signal_power = self.scheduler.alphas_cumprod.to(device)
         text = encode_sdxl(base, [Settings.negative_prompt, options.prompt, options.dark_prompt], device)
         self.text = Text(*(part.float() for part in text))
         self.unet = _load(UNet2DConditionModel, base / "unet", device, dtype)
         require(self.unet.config.addition_embed_type == "text_time", f"{base}: is not an SDXL")
         add_lora(self.unet, options.rank)
         self.vae = _load(AutoencoderKL, vae, device, dtype)
-        frame = self.place.canvas // 2 ** (len(self.vae.config.block_out_channels) - 1)
-        self.mask = loss_mask(self.place, frame).to(device)
-        self.size_ids = torch.tensor([1, 1, 0, 0, 1, 1], device=device) * self.place.canvas
+        self.autoencoder = Autoencoder(self.vae)
+        self.mask = loss_mask(self.place, self.place.canvas // self.autoencoder.cell).to(device)
+        self.size_ids = size_ids(self.place.canvas, device)
 
     def forward(self, samples: list[Sample], generator: torch.Generator) -> dict[str, Tensor]:
-        mean, deviation = self._encode(torch.stack([sample["png"] for sample in samples]))
+        mean, deviation = self.autoencoder.encode(torch.stack([sample["png"] for sample in samples]))
         lowest, highest = self.options.timesteps
         timesteps = torch.randint(lowest, highest + 1, (len(samples),), generator=generator).to(self.device)
         draw, noise = torch.randn(2, *mean.shape, generator=generator).to(self.device)
-        kept = self.kept[timesteps].view(-1, 1, 1, 1)
-        noisy = kept.sqrt() * (mean + deviation * draw) + (1 - kept).sqrt() * noise
-        predicted = self._predict(noisy, timesteps, self._prompts([sample["json"]["ev"] for sample in samples]))
+        power = self.signal_power[timesteps].view(-1, 1, 1, 1)
+        noisy = power.sqrt() * (mean + deviation * draw) + (1 - power).sqrt() * noise
+        _, guided = self._prompts([sample["json"]["ev"] for sample in samples])
+        predicted = self._predict(noisy, timesteps, guided)
         return {"loss": ((predicted - noise).square() * self.mask).mean() / self.mask.mean()}
 
     def pictures(self) -> Image.Image:
@@ -79,53 +78,37 @@ class BallRecipe(Recipe):
         with replacing(folder / LORA_FILE) as partial:
             partial.write_bytes(save(tensors, {"format": "pt"}))
 
-    @torch.no_grad()
-    def _encode(self, canvases: Tensor) -> tuple[Tensor, Tensor]:
-        pixels = (canvases.to(self.device) / 127.5 - 1).to(self.vae.dtype).permute(0, 3, 1, 2)
-        parts = [
-            self.vae.encode(part).latent_dist for part in pixels.split(_ENCODED_AT_ONCE // pixels[0, 0].numel() or 1)
-        ]
-        scale = self.vae.config.scaling_factor
-        return torch.cat([part.mean for part in parts]).float() * scale, torch.cat(
-            [part.std for part in parts]
-        ).float() * scale
-
-    def _prompts(self, evs: list[float]) -> Text:
-        darkness = torch.tensor(evs, device=self.device) / DARKEST_EV
-        return Text(*(normal.lerp(dark, darkness.view(-1, *[1] * dark.ndim)) for _, normal, dark in self.text))
+    def _prompts(self, evs: list[float]) -> tuple[Text, Text]:
+        """Of the unguided and the guided branch."""
+        tokens, pooled = exposure_prompts(self.text, torch.tensor(evs, dtype=torch.float32, device=self.device))
+        return Text(tokens[0], pooled[0]), Text(tokens[1], pooled[1])
 
     def _predict(self, noisy: Tensor, timesteps: Tensor | int, text: Text) -> Tensor:
         dtype = self.vae.dtype
         extra = {"text_embeds": text.pooled.to(dtype), "time_ids": self.size_ids.expand(len(noisy), -1)}
         return self.unet(noisy.to(dtype), timesteps, text.tokens.to(dtype), added_cond_kwargs=extra).sample.float()
 
-    def _paint(self, canvas: Tensor, seed: int) -> list[Tensor]:
-        evs, clean = list(Settings.ev), self._encode(canvas[None])[0]
+    def _paint(self, canvas: Tensor, seed: int) -> Tensor:
+        """The canvas with a ball at each default exposure, in 8 bits."""
+        evs = list(Settings.ev)
+        branches = self._prompts(evs)
+        clean = self.autoencoder.encode(canvas[None]).mean
         noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(seed)).to(self.device)
         schedule = Schedule.trace(self.scheduler, _SHOWN_STEPS, 0, self.device)
         mask = self.place.latent_mask(clean.shape[-1]).to(self.device)
-        prompted = self._prompts(evs)
-        unguided = Text(*(part[0].expand_as(each) for part, each in zip(self.text, prompted, strict=True)))
 
         def predict(latents: Tensor, step: int) -> Tensor:
-            plain, wanted = (self._predict(latents, schedule.timesteps[step], text) for text in (unguided, prompted))
-            return plain.lerp(wanted, Settings.guidance)
+            unguided, guided = (self._predict(latents, schedule.timesteps[step], text) for text in branches)
+            return unguided.lerp(guided, Settings.guidance)
 
-        def keep_known(latents: Tensor, step: int) -> Tensor:
-            return schedule.noised(clean, noise, step).lerp(latents, mask)
-
-        painted = denoise(predict, schedule, noise.expand(len(evs), -1, -1, -1), keep_known)
-        scaled = (painted / self.vae.config.scaling_factor).to(self.vae.dtype)
-        return [
-            to_bytes(self.vae.decode(each[None]).sample[0].permute(1, 2, 0).float() / 2 + 0.5).cpu() for each in scaled
-        ]
+        painted = inpaint(predict, schedule, clean, noise.expand(len(evs), -1, -1, -1), mask)
+        return to_bytes(self.autoencoder.decode(painted)).cpu()
 
     def _tile(self, canvas: Tensor) -> Tensor:
         """The ball, with as much again around it."""
         around = centred(self.place.canvas, min(self.place.canvas, 2 * self.place.size)).crop(canvas)
-        return (
-            F.interpolate(around.permute(2, 0, 1)[None].float(), (_TILE, _TILE), mode="area")[0].permute(1, 2, 0).byte()
-        )
+        tile = F.interpolate(around.permute(2, 0, 1)[None].float(), (_TILE, _TILE), mode="area")
+        return tile[0].permute(1, 2, 0).byte()
 
 
 def _load(kind: Any, folder: Path, device: torch.device, dtype: torch.dtype) -> Any:

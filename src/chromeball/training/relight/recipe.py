@@ -13,16 +13,16 @@ from diffusers import AutoencoderKL
 from PIL import Image
 from torch import Tensor
 
+from chromeball.diffusion.autoencoder import Autoencoder, vae_precision
 from chromeball.errors import require
 from chromeball.files.pictures import to_image
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.models.fetch import fetch
 from chromeball.models.loading import load_model
 from chromeball.progress import log
-from chromeball.relighting.iclight.model import vae_precision
-from chromeball.relighting.trained.checkpoint import FAMILIES, FILE, Trained
+from chromeball.relighting.trained.checkpoint import FAMILIES, FILE, TrainedRelighter
 from chromeball.relighting.trained.flux import MappedFlux
-from chromeball.relighting.trained.model import Codec, MapModel
+from chromeball.relighting.trained.model import MapModel, map_autoencoder, side_multiple
 from chromeball.training.dataset import Dataset
 from chromeball.training.relight.losses import Latents, Merger, losses
 from chromeball.training.relight.settings import RelightTraining, Stage, stages
@@ -50,17 +50,18 @@ def train_relight(data: str | os.PathLike[str], output: str | os.PathLike[str], 
     return folder / FILE
 
 
-class Relighting(Recipe):
+class RelightRecipe(Recipe):
     def __init__(
-        self, trained: Trained, merger: Merger | None, weight: float, shown: list[Sample], path: Path | None
+        self, trained: TrainedRelighter, merger: Merger | None, weight: float, shown: list[Sample], path: Path | None
     ) -> None:
         """Only the last stage has a `path` to export to."""
         super().__init__()
-        self.model, self.vae, self.merger = trained.model, trained.codec.vae, merger
+        self.model, self.vae, self.merger = trained.model, trained.autoencoder.vae, merger
         self.trained, self.weight, self.shown, self.path = trained, weight, shown, path
 
     def forward(self, samples: list[Sample], generator: torch.Generator) -> dict[str, Tensor]:
-        target, subject = (self.trained.codec.encode(self._sized(samples, name)) for name in ("target", "degraded"))
+        target = self.trained.autoencoder.encode(self._sized(samples, "target")).mean
+        subject = self.trained.autoencoder.encode(self._sized(samples, "degraded")).mean
         mask = F.adaptive_avg_pool2d(self._part(samples, "mask.png")[:, None] / 255, target.shape[-1])
         maps = torch.stack([self._part(samples, f"{name}.npy") for name in ("map", "l1", "l2")])
         return losses(self.model, self.merger, self.weight, Latents(target, subject, mask, maps), generator)
@@ -91,13 +92,13 @@ class _Models:
 
     def __init__(self, options: RelightTraining) -> None:
         self.options = options
-        self.loaded: tuple[MapModel, Codec, Merger | None] | None = None
+        self.loaded: tuple[MapModel, Autoencoder, Merger | None] | None = None
 
     def recipe(
         self, stage: Stage, shown: list[Sample], path: Path | None, device: torch.device, frozen: torch.dtype
-    ) -> Relighting:
-        model, codec, merger = self.loaded = self.loaded or self._load(device)
-        multiple = codec.multiple * (2 if stage.parts else 1)
+    ) -> RelightRecipe:
+        model, autoencoder, merger = self.loaded = self.loaded or self._load(device)
+        multiple = side_multiple(autoencoder) * (2 if stage.parts else 1)
         size = stage.options.size or 0
         require(
             size % multiple == 0, f"the pictures' side, {size}, is not a multiple of {multiple}; give such a --size"
@@ -106,16 +107,18 @@ class _Models:
             model.train_only(stage.parts)
         for weight in model.parameters():
             weight.data = weight.data.to(device, torch.float32 if weight.requires_grad else frozen)
-        return Relighting(Trained(model, codec, stage.size), merger, self.options.consistency, shown, path)
+        return RelightRecipe(
+            TrainedRelighter(model, autoencoder, stage.size), merger, self.options.consistency, shown, path
+        )
 
-    def _load(self, device: torch.device) -> tuple[MapModel, Codec, Merger | None]:
+    def _load(self, device: torch.device) -> tuple[MapModel, Autoencoder, Merger | None]:
         family, options = FAMILIES[self.options.family], self.options
         needed = {name: digest for name, digest in family.base.files.items() if name.startswith((family.folder, "vae"))}
         (base,) = fetch([replace(family.base, files=needed).or_else(options.base)], options.models)
         model = family(load_model(family.kind, base / family.folder), options.encoder_width)
         vae = torch.nn.Module.to(load_model(AutoencoderKL, base / "vae"), device, vae_precision(device))
         merger = Merger(vae.config.latent_channels) if options.consistency else None
-        return model.train().requires_grad_(True), Codec(vae), merger
+        return model.train().requires_grad_(True), map_autoencoder(vae), merger
 
 
 def _resized(pictures: Tensor, side: int) -> Tensor:

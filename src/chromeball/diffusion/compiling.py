@@ -1,0 +1,69 @@
+"""Two ways to spend less time a step: compiled blocks, and CUDA graphs."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from diffusers.models.attention import BasicTransformerBlock
+from diffusers.models.resnet import ResnetBlock2D
+from diffusers.models.upsampling import Upsample2D
+from torch import Tensor, nn
+
+from chromeball.diffusion.patching import SpatialTransformer
+from chromeball.errors import cause
+from chromeball.progress import log
+
+
+def compile_blocks(models: Iterable[nn.Module], device: torch.device) -> bool:
+    """Compiles the models' repeated blocks at their next use. Where nothing compiles, it says so and gives False.
+
+    Blocks of one shape share their compiled code, which takes a fraction of the time that a whole UNet would.
+    """
+    if (reason := _why_not_compile(device)) is not None:
+        tools = "Triton and a C compiler" if device.type == "cuda" else "a C++ compiler"
+        log.warning("running uncompiled, with the same result: compiling needs %s, and failed (%s)", tools, reason)
+        return False
+    config = torch._dynamo.config
+    config.recompile_limit = max(config.recompile_limit, 256)
+    config.accumulated_recompile_limit = max(config.accumulated_recompile_limit, 2048)
+    for model in models:
+        for module in model.modules():
+            if isinstance(module, BasicTransformerBlock | ResnetBlock2D | Upsample2D):
+                module.compile(dynamic=False)
+            elif isinstance(module, SpatialTransformer):
+                module.norm.compile(dynamic=False)
+    return True
+
+
+def _why_not_compile(device: torch.device) -> str | None:
+    """Compiles one small kernel, since torch finds a missing tool only once it needs it, in the middle of a pass."""
+    try:
+        torch.compile(_trial, dynamic=False)(torch.ones(8, device=device))
+    except Exception as error:  # the type depends on the tool, and on the stage that misses it
+        return cause(getattr(error, "inner_exception", error)).partition(". ")[0]
+    return None
+
+
+def _trial(values: Tensor) -> Tensor:
+    return values.sin() + 1
+
+
+class CudaGraph:
+    """A function of tensors, captured as a CUDA graph at its first call. Each result is valid until the next call."""
+
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        self.function = function
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        with torch.cuda.device(inputs[0].device):
+            if self.graph is None:
+                self.inputs = [tensor.clone() for tensor in inputs]
+                self.function(*self.inputs)  # compiling and choosing kernels cannot be captured
+                graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+                    self.output = self.function(*self.inputs)
+                self.graph = graph
+            for slot, tensor in zip(self.inputs, inputs, strict=True):
+                slot.copy_(tensor)
+            self.graph.replay()
+        return self.output
