@@ -24,9 +24,10 @@ from pathlib import Path
 import torch
 
 from chromeball import estimate_folder
+from chromeball.batch.jobs import Place
 from chromeball.batch.table import Table
 from chromeball.estimators.instant.backbone import input_size
-from chromeball.files.hashes import untouched
+from chromeball.files.hashes import stat_hash
 from chromeball.files.hdr import read_hdr
 from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
@@ -133,7 +134,14 @@ def rerun(arguments: argparse.Namespace, work: Path) -> dict:
     job(photos / "0/0.jpg", work / "one", 1)
     (row,) = Table(work / "one")
     for paths in batched(photos.rglob("*.jpg"), 1000):
-        own = [{"path": path.relative_to(photos).as_posix(), "photo_stamp": untouched([path])} for path in paths]
+        own = [
+            {
+                "path": path.relative_to(photos).as_posix(),
+                "folder_stamp": Place(path.parent, path.parent).folder_hash,
+                "photo_stamp": stat_hash([path]),
+            }
+            for path in paths
+        ]
         Table(photos.with_suffix(".out")).add([row | each for each in own])
     return apart(arguments, photos, count, 0)
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import threading
@@ -100,21 +101,13 @@ def test_a_rerun_opens_nothing_and_redoes_what_changed(estimate, shoot, rows, gu
 
 
 @BOTH
-def test_another_folders_photo_of_the_same_name_replaces_nothing(
-    estimate, shoot, rows, write_photo, table_only, caplog
-):
+def test_a_moved_tree_keeps_its_results(estimate, shoot, out, guessed, table_only):
     estimate(table_only=table_only)
-    before, other = rows(), shoot.with_name("next day")
-    write_photo(other / "a.jpg", 7)
-    (other / "b.jpg").write_bytes(b"damaged")
-    assert estimate(other, table_only=table_only) == (0, 0, 2)
-    assert (rows(), caplog.text.count("another folder's")) == (before, 2)
-
+    guessed.clear()
     moved = shoot.rename(shoot.with_name("moved"))
     (moved / "b.jpg").touch()
-    assert estimate(moved, table_only=table_only) == (0, 4, 0)
-    assert estimate(other / "a.jpg", table_only=True, force=True) == (1, 0, 0)
-    assert rows()["a.jpg"]["sha256"] != before["a.jpg"]["sha256"]
+    assert (estimate(moved, table_only=table_only), guessed) == ((0, 4, 0), [])
+    assert not list(out.rglob("*.old*"))
 
 
 @BOTH
@@ -148,12 +141,13 @@ def test_maps_stand_in_for_a_lost_table_but_a_table_not_for_lost_maps(estimate, 
 
 
 @BOTH
-def test_a_quick_run_keeps_a_slow_ones_row(estimate, shoot, rows, quick, table_only):
+def test_a_quick_run_keeps_a_slow_ones_row(estimate, shoot, out, rows, quick, table_only):
     photos = shoot / "deep/er"
     assert estimate(photos, method="single", **quick | {"steps": 1, "ev": 0}, table_only=table_only) == (1, 0, 0)
     slow = rows()
-    assert (estimate(photos, table_only=table_only), rows()) == ((0, 0, 1), slow)
-    assert estimate(photos, table_only=table_only, force=True) == (1, 0, 0)
+    assert estimate(photos, table_only=table_only) == (1, 0, 0)
+    earlier = json.loads((out / "chromeball.old1.jsonl").read_bytes())
+    assert earlier == slow["c.png"] | {"probe": None, "outputs_stamp": None}
     assert rows()["c.png"]["method"] == "instant"
 
 

@@ -40,7 +40,7 @@ def test_a_photo_gives_a_probe_that_says_how_it_was_made(run, photo):
     probe = Probe.load(photo.with_suffix(".exr"))
     assert (probe.record.source, probe.record.method, probe.camera.fov_degrees) == ("room.png", "instant", 55)
     assert probe.record.sha256 == hashlib.sha256(photo.read_bytes()).hexdigest()
-    assert run("estimate", photo.parent, "--method", "instant", "--preview")[:2] == (0, output)
+    assert run("estimate", photo.parent, "--method", "instant", "--fov", 55, "--preview")[:2] == (0, output)
     assert names(photo.parent) == ["chromeball.jsonl", "room.exr", "room.png", "room_preview.png"]
 
 
@@ -57,8 +57,8 @@ def test_a_quick_run_never_destroys_a_slow_one(run, photo, flags):
     assert (status, "expect about" in messages) == (0, True)
     slow = photo.with_suffix(".exr").read_bytes()
     status, _, messages = run("estimate", photo, "--method", "instant")
-    assert (status, "by turbo" in messages, photo.with_suffix(".exr").read_bytes()) == (1, True, slow)
-    assert run("estimate", photo, "--method", "instant", "--force")[0] == 0
+    assert (status, "is now room.old1.exr" in messages) == (0, True)
+    assert photo.with_name("room.old1.exr").read_bytes() == slow
     assert Probe.load(photo.with_suffix(".exr")).record.method == "instant"
 
 

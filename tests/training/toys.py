@@ -17,7 +17,7 @@ from torch import nn
 from chromeball.errors import require
 from chromeball.training.dataset import Dataset
 from chromeball.training.settings import Training
-from chromeball.training.shards import Source, build_dataset
+from chromeball.training.shards import DatasetSource, build_dataset
 from chromeball.training.trainer import Recipe, train
 
 
@@ -43,7 +43,7 @@ def write_sources(folder, groups):
     folder.mkdir()
     for number in range(len(groups)):
         (folder / f"{number}.txt").write_text(str(number))
-    return [Source(folder / f"{number}.txt", str(number), group) for number, group in enumerate(groups)]
+    return [DatasetSource(folder / f"{number}.txt", str(number), group) for number, group in enumerate(groups)]
 
 
 def build(folder, sources, maker=Points, settings=None, **options):

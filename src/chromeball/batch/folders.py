@@ -6,16 +6,18 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from chromeball.batch.jobs import Job, Listing
-from chromeball.batch.request import Request
-from chromeball.batch.resuming import check_room, remaining
+from chromeball.batch.jobs import Listing, PhotoJob
+from chromeball.batch.request import EstimateRequest
+from chromeball.batch.resuming import Done, remaining
+from chromeball.batch.room import check_room
 from chromeball.batch.table import Table
 from chromeball.batch.worker import FolderWorker
 from chromeball.errors import ChromeballError, require
-from chromeball.estimators.estimator import Estimator, Position
-from chromeball.estimators.settings import CENTRE, Method, Settings
+from chromeball.estimators.engine import Position
+from chromeball.estimators.estimator import Estimator
+from chromeball.estimators.settings import CENTRE, EstimatorOptions, Method, Settings
 from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied, open_executor
 from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import complain, log, track_long
@@ -34,6 +36,10 @@ class Tally:
     skipped: int = 0
     """An earlier run had finished them."""
     failed: int = 0
+    kept: int = 0
+    """Their earlier results were edited or are read-only, and were left as they are."""
+    unreadable_folders: int = 0
+    """Left out, with whatever photos they hold."""
     tables: list[Path] = field(default_factory=list)
     """One, unless several folders were given with no output folder."""
 
@@ -54,17 +60,15 @@ def estimate_folder(
     workers: int | None = None,
     shard: str | None = None,
     on_probe: Callable[[Path], object] | None = None,
-    **settings: Any,
+    **options: Unpack[EstimatorOptions],
 ) -> Tally:
     """`chromeball estimate`: a probe for each photo in and below the folders, and a row in `chromeball.jsonl`.
 
     A bad photo is logged and recorded, and the rest go on. `on_probe` gets the path of each finished probe.
     Other keywords are those of `Settings`.
     """
-    spreading, asked = (
-        ParallelOptions(scheduler=scheduler, workers=workers, shard=shard),
-        Settings(method=method, **settings),
-    )
+    parallel = ParallelOptions(scheduler=scheduler, workers=workers, shard=shard)
+    asked = Settings(method=method, **options)  # type: ignore[arg-type]
     require(
         not (workers and ":" in (asked.device or "")),
         "--workers gives each worker a GPU; choose among them with CUDA_VISIBLE_DEVICES, not --device cuda:N",
@@ -73,7 +77,7 @@ def estimate_folder(
     def path(given: PathLike) -> Path:
         return Path(given).absolute() if scheduler else Path(given)  # others' workers have another working folder
 
-    request = Request(
+    request = EstimateRequest(
         settings=asked,
         positions=list(dict.fromkeys(map(tuple, positions))),  # type: ignore[arg-type]
         fov=fov,
@@ -88,8 +92,8 @@ def estimate_folder(
     require(not table_only or None not in listing.roots, "--table-only needs a folder for its table; give one with -o")
     run = _Run(request, Tally(tables=[Table(root).path for root in listing.roots if root]), on_probe)
     try:
-        with open_executor(spreading) as executor:
-            run.complete(listing, spreading, executor)
+        with open_executor(parallel) as executor:
+            run.complete(listing, parallel, executor)
     except KeyboardInterrupt:
         if run.tally.tables or method == "iterative":
             raise KeyboardInterrupt("finished work is kept; run the same command to resume") from None
@@ -103,42 +107,37 @@ def estimate_folder(
 
 @dataclass
 class _Run:
-    request: Request
+    request: EstimateRequest
     tally: Tally
     on_probe: Callable[[Path], object] | None
 
-    def complete(self, listing: Listing, spreading: ParallelOptions, executor: Executor) -> None:
-        make = self._choose(spreading, executor)
-        request, settings = self.request, self.request.settings
-        require(
-            settings.paints or request.positions == [CENTRE],
-            f"{settings.method} paints no ball, so it has no use for --position; choose a method that does",
-        )
-        if request.balls and not settings.paints:
-            log.warning("%s paints no ball, so it ignores --keep-balls", settings.method)
-        if request.batch_size and settings.method != "instant":
-            log.warning("%s takes one photo at a time, so it ignores --batch-size", settings.method)
-        if settings.normals is not None or settings.albedo is not None:
-            count = len(list(listing.jobs()))
-            require(count == 1, f"--normals and --albedo belong to one photo, not to {count}")
-        tasks = remaining(listing, request, spreading, self._settle)
-        check_room(tasks, request, spreading.part[1])
-        fingerprint = request.fingerprint()
-        start = partial(FolderWorker, make, request, fingerprint, len(tasks) // (spreading.workers or 1))
-        chunk = min(_CHUNKS.get(settings.method, 4), 1 + len(tasks) // 64)
+    def complete(self, listing: Listing, parallel: ParallelOptions, executor: Executor) -> None:
+        make_estimator = self._choose(parallel, executor)
+        request = self.request
+        _check_options(request, listing)
+        for error in listing.unreadable:
+            complain(error)
+        self.tally.unreadable_folders = len(listing.unreadable)
+
+        tasks = remaining(listing, request, parallel, self._settle)
+        check_room(tasks, request, parallel.part[1])
+        photos_a_worker = sum(bool(task.estimate) for task in tasks) // (parallel.workers or 1)
+        start = partial(FolderWorker, make_estimator, request, photos_a_worker)
+        chunk = min(_CHUNKS.get(request.settings.method, 4), 1 + len(tasks) // 64)
         with closing(executor(start, tasks, chunk)) as outcomes:
             for task, result in track_long(outcomes, "photos", len(tasks)):
                 if isinstance(result, ChromeballError):
-                    result = self._record_failure(task.job, result, fingerprint)
-                self._settle(task.job, result)
+                    self._fail(task.job, result)
+                else:
+                    self._settle(task.job, result)
         for table in self.tally.tables:
-            Table(table.parent).tidy()
+            Table(table.parent).tidy(request.force)
 
-    def _choose(self, spreading: ParallelOptions, executor: Executor) -> Callable[[], Estimator]:
+    def _choose(self, parallel: ParallelOptions, executor: Executor) -> Callable[[], Estimator]:
         """Settles the method once for the whole job. On a cluster a worker does, as this machine may have no GPU."""
-        if spreading.on_cluster:
+        if parallel.on_cluster:
             asked = self.request.settings
-            ((settings, choice),) = executor(_chooser, [asked.absolute() if spreading.scheduler else asked])
+            ((settings, choice),) = executor(_chooser, [asked.absolute() if parallel.scheduler else asked])
             log.info("%s", choice)
             self.request = replace(self.request, settings=settings)
             return partial(Estimator, **vars(settings))
@@ -146,25 +145,42 @@ class _Run:
         self.request = replace(self.request, settings=estimator.settings)
         return lambda: estimator
 
-    def _record_failure(self, job: Job, error: ChromeballError, fingerprint: str) -> ChromeballError:
+    def _fail(self, job: PhotoJob, error: ChromeballError) -> None:
         if isinstance(error, WorkersDied):
             error = ChromeballError(f"{job.photo}: {error}")
         if job.place.root:
-            settings, text = self.request.settings, str(error).encode(errors="backslashreplace").decode()
-            row = {"path": job.key, "status": "failed", "error": text, "job": fingerprint}
-            Table(job.place.root).add([row | {"method": settings.method, "seed": settings.seed}])
-        return error
+            settings = self.request.settings
+            failure = {"status": "failed", "error": str(error).encode(errors="backslashreplace").decode()}
+            asked = {"method": settings.method, "seed": settings.seed, "job": self.request.fingerprint}
+            Table(job.place.root).add([{"path": job.key, **failure, **asked}])
+        complain(error)
+        self.tally.failed += 1
 
-    def _settle(self, job: Job, result: bool | ChromeballError) -> None:
-        if isinstance(result, ChromeballError):
-            complain(result)
-            self.tally.failed += 1
-            return
-        self.tally.estimated += result
-        self.tally.skipped += not result
+    def _settle(self, job: PhotoJob, done: Done) -> None:
+        self.tally.estimated += done == Done.ESTIMATED
+        self.tally.skipped += done == Done.SKIPPED
+        self.tally.kept += done == Done.KEPT
+        if done == Done.SKIPPED and not job.place.root:
+            log.info("%s: already has this result; --force estimates it again", job.photo)
         if self.on_probe:
             for path in self.request.probes(job):
                 self.on_probe(path)
+
+
+def _check_options(request: EstimateRequest, listing: Listing) -> None:
+    """Those that depend on the method, once that is chosen."""
+    settings = request.settings
+    require(
+        settings.paints or request.positions == [CENTRE],
+        f"{settings.method} paints no ball, so it has no use for --position; choose a method that does",
+    )
+    if request.balls and not settings.paints:
+        log.warning("%s paints no ball, so it ignores --keep-balls", settings.method)
+    if request.batch_size and settings.method != "instant":
+        log.warning("%s takes one photo at a time, so it ignores --batch-size", settings.method)
+    if settings.normals is not None or settings.albedo is not None:
+        count = len(listing.jobs())
+        require(count == 1, f"--normals and --albedo belong to one photo, not to {count}")
 
 
 def _chooser() -> Worker:

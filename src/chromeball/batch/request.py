@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from chromeball.batch.jobs import Job
+from chromeball.batch.format_1 import format_1_fingerprint
+from chromeball.batch.jobs import PhotoJob
 from chromeball.errors import require
-from chromeball.estimators.estimator import Position
-from chromeball.estimators.instant.engine import SHIPPED_HEAD
+from chromeball.estimators.engine import Position
 from chromeball.estimators.settings import CENTRE, Settings, ball_label, check_fov, check_position, check_ranges
-from chromeball.files.hashes import digest, stamp
+from chromeball.estimators.weights import own_file_hashes
+from chromeball.files.hashes import digest
+from chromeball.probe.header import sidecar_of
+from chromeball.probe.probe import preview_path
+from chromeball.probe.record import Record
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class EstimateRequest:
     settings: Settings
     positions: Sequence[Position]
     fov: float | None
@@ -34,55 +40,79 @@ class Request:
             "--table-only writes no other file, so it takes no --preview, no --keep-balls, and one --position at most",
         )
 
+    @cached_property
     def fingerprint(self) -> str:
-        """Of all that shapes a result, but for the photo. Weights that the user names count by their content."""
+        """Of all that shapes a result, but for the photo. Weights and passes count by their whole contents."""
         settings = self.settings
-        named = [
-            path for name, path in ({"head": SHIPPED_HEAD} | settings.own_files()).items() if name in settings.used()
-        ]
-        files = [stamp(file) for path in named for file in [path, *sorted(path.rglob("*.safetensors"))]]
-        places = [list(map(float, position)) for position in self.positions]
         recorded = {name: float(value) if type(value) is int else value for name, value in settings.recorded().items()}
-        return digest(settings.method, settings.seed, recorded, self.fov and float(self.fov), places, files)[:16]
+        positions = [list(map(float, position)) for position in self.positions]
+        fov = self.fov and float(self.fov)
+        return digest(settings.method, settings.seed, recorded, fov, positions, own_file_hashes(settings))[:16]
 
-    def probe_path(self, job: Job, position: Position) -> Path:
+    @cached_property
+    def fingerprints(self) -> set[str]:
+        """All that an earlier run of this request may have left."""
+        format_1 = format_1_fingerprint(self.settings, self.fov, self.positions)
+        return {self.fingerprint, format_1 or self.fingerprint}
+
+    def probe_path(self, job: PhotoJob, position: Position) -> Path:
         """Each place off the centre has a name of its own, so that one never replaces another."""
         named = len(self.positions) == 1 and (position == CENTRE or job.named)
         return job.output if named else job.output.with_stem(job.output.stem + _suffix(position))
 
-    def job_of(self, job: Job, probe: str) -> Job:
+    def job_of(self, job: PhotoJob, probe: str) -> PhotoJob:
         """The job whose first probe has this name."""
         return job._replace(output_name=Path(probe).stem.removesuffix(_suffix(self.positions[0])) + ".exr")
 
-    def preview_path(self, job: Job, position: Position) -> Path:
-        probe = self.probe_path(job, position)
-        return probe.with_name(f"{probe.stem}_preview.png")
+    def preview_path(self, job: PhotoJob, position: Position) -> Path:
+        return preview_path(self.probe_path(job, position))
 
-    def ball_path(self, job: Job, position: Position, label: str) -> Path:
+    def ball_path(self, job: PhotoJob, position: Position, label: str) -> Path:
         assert self.balls
         stem = self.probe_path(job, position).stem
         if job.named:  # balls keep the photo's name
             stem = job.photo.stem + stem.removeprefix(job.output.stem)
         return self.balls / job.place.within / f"{stem}_{label}.png"
 
-    def ball_paths(self, job: Job, position: Position) -> list[Path]:
+    def ball_paths(self, job: PhotoJob, position: Position) -> list[Path]:
         exposures = self.settings.ev if self.balls and self.settings.paints else ()
         return [self.ball_path(job, position, ball_label(ev)) for ev in exposures]
 
-    def pictures(self, job: Job, position: Position) -> list[Path]:
-        return [self.preview_path(job, position)] * self.preview + self.ball_paths(job, position)
-
-    def probes(self, job: Job) -> list[Path]:
+    def probes(self, job: PhotoJob) -> list[Path]:
         return [] if self.table_only else [self.probe_path(job, position) for position in self.positions]
 
-    def outputs(self, job: Job) -> list[Path]:
-        return self.probes(job) + [path for position in self.positions for path in self.pictures(job, position)]
+    def outputs(self, job: PhotoJob) -> list[Path]:
+        """In the order that a row's `outputs_stamp` takes them."""
+        paths = self.probes(job)
+        for position in self.positions:
+            if self.preview:
+                paths.append(self.preview_path(job, position))
+            paths += self.ball_paths(job, position)
+        return paths
 
-    def size(self) -> int:
-        """About the most bytes that one photo's files take."""
+    def files_to_write(self, job: PhotoJob, estimate: Sequence[Position], preview: Sequence[Position]) -> list[Path]:
+        """To estimate at some positions and to preview at some."""
+        paths = []
+        for position in () if self.table_only else estimate:
+            probe = self.probe_path(job, position)
+            sidecar = sidecar_of(probe)
+            paths += [probe, sidecar] if sidecar else [probe]
+            paths += self.ball_paths(job, position)
+        return paths + [self.preview_path(job, position) for position in preview]
+
+    def bytes_a_probe(self) -> int:
+        """About the most that a probe takes, with its pictures."""
+        if self.table_only:
+            return 0
         settings = self.settings
-        pictures = 400_000 * self.preview + 3 * settings.diameter**2 * len(settings.ev) * bool(self.balls)
-        return 0 if self.table_only else len(self.positions) * (6 * settings.width**2 + pictures)
+        preview = 400_000 if self.preview else 0
+        balls = 3 * settings.diameter**2 * len(settings.ev) if self.balls else 0
+        return 6 * settings.width**2 + preview + balls
+
+
+def ball_run(record: Record) -> dict[str, Any]:
+    """What a saved ball says of the run that painted it, for `unwrap`."""
+    return {"sha256": record.sha256, "seed": record.seed, **record.settings}
 
 
 def _suffix(position: Position) -> str:

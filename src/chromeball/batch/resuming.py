@@ -1,121 +1,203 @@
-"""What is left of a job, by its tables and the files' dates. A finished photo is not opened."""
+"""Decides what is left of a job. Nothing else does: a worker only carries out its tasks.
 
-import shutil
+A photo whose row matches the files' sizes and dates is finished, and is not opened. Any other is judged by contents.
+"""
+
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from chromeball.batch.jobs import Job, Listing
-from chromeball.batch.request import Request
+from chromeball.batch.jobs import Listing, PhotoJob
+from chromeball.batch.request import EstimateRequest, ball_run
 from chromeball.batch.table import Row, Table
-from chromeball.batch.worker import Task
-from chromeball.errors import ChromeballError, require
-from chromeball.files.hashes import untouched
-from chromeball.files.sources import sha256
-from chromeball.models.devices import GB
+from chromeball.errors import ChromeballError
+from chromeball.estimators.engine import Position
+from chromeball.files.hashes import content_hash, stat_hash
+from chromeball.files.marks import Role, is_intact, read_mark
+from chromeball.files.outputs import Status, read_recipe, status_of
+from chromeball.parallel.executor import batched
 from chromeball.parallel.options import ParallelOptions
-from chromeball.progress import log
+from chromeball.parallel.prefetch import prefetch_map
+from chromeball.probe.header import read_record
+from chromeball.probe.probe import Probe, read_job
+from chromeball.progress import log, track
 
-_ROW_BYTES = 1000
+_READING_THREADS, _PHOTOS_A_THREAD = 4, 64
+_PROTECTED = (Status.EDITED, Status.HANDMADE, Status.READ_ONLY, Status.FOREIGN)
 
 
-class _Entry(NamedTuple):
+class Done(Enum):
+    ESTIMATED = auto()
+    SKIPPED = auto()
+    """An earlier run had finished it."""
+    KEPT = auto()
+    """It has an earlier result that the user edited or protected."""
+
+
+class Task(NamedTuple):
+    """What a worker is to do for one photo. In any case it adds the photo's row."""
+
+    job: PhotoJob
+    photo_stamp: str
+    """Its `stat_hash`, from before it is read."""
+    estimate: tuple[Position, ...] = ()
+    preview: tuple[Position, ...] = ()
+    row: Row | None = None
+    """An earlier one that still holds, but for its stamps."""
+    kept: bool = False
+
+
+class _Earlier(NamedTuple):
     """The little of a good row that planning needs."""
 
-    method: str
     job: str
     probe: str | None
+    sha256: str
+    folder_stamp: str
     photo_stamp: str
     outputs_stamp: str | None
 
 
 def remaining(
-    listing: Listing,
-    request: Request,
-    spreading: ParallelOptions,
-    settle: Callable[[Job, bool | ChromeballError], None],
+    listing: Listing, request: EstimateRequest, parallel: ParallelOptions, settle: Callable[[PhotoJob, Done], None]
 ) -> list[Task]:
-    """This shard's tasks. A photo that is finished, or whose row may not be replaced, goes to `settle`."""
-    fingerprint, method = request.fingerprint(), request.settings.method
+    """This shard's tasks. A photo that leaves nothing to do goes to `settle`."""
+    rows = {root: _good_rows(root, listing, parallel) for root in listing.roots if root}
+    unsettled = []
+    for job in listing.candidates():
+        if not parallel.holds(key := job.key):
+            continue
+        earlier = rows[job.place.root].get(key) if job.place.root else None
+        if earlier and (finished := _unchanged(job, earlier, request)):
+            settle(finished, Done.SKIPPED)
+        else:
+            unsettled.append((job, earlier))
 
-    @cache
-    def entries(root: Path | None) -> dict[str, _Entry | None]:
-        return dict(_entries(Table(root), spreading)) if root else {}
+    def examine(group: Iterable[tuple[PhotoJob, _Earlier | None]]) -> list[tuple[Task, _Earlier | None]]:
+        photos = ((listing.with_output(job), earlier) for job, earlier in group if listing.is_photo(job))
+        return [(_task(job, earlier, request), earlier) for job, earlier in photos]
 
-    def wanted(job: Job) -> bool:
-        if not spreading.holds(key := job.key):
+    tasks = []
+    groups = prefetch_map(examine, batched(unsettled, _PHOTOS_A_THREAD), _READING_THREADS)
+    for task, earlier in track(chain.from_iterable(groups), "looking", len(unsettled)):
+        if task.kept and earlier:
+            settle(task.job, Done.KEPT)
+        else:
+            tasks.append(task)
+    return _with_rows(tasks) if request.table_only else tasks
+
+
+def _good_rows(root: Path, listing: Listing, parallel: ParallelOptions) -> dict[str, _Earlier | None]:
+    """Of this shard's photos. None stands for one that failed."""
+    rows: dict[str, _Earlier | None] = {}
+    for row in Table(root):
+        if row["probe"]:
+            listing.note_result(root, row["probe"])
+        if not parallel.holds(row["path"]):
+            continue
+        if row["status"] != "ok":
+            rows[row["path"]] = None
+            continue
+        job, folder = sys.intern(str(row["job"])), sys.intern(str(row["folder_stamp"]))  # most rows share them
+        rows[row["path"]] = _Earlier(job, row["probe"], row["sha256"], folder, row["photo_stamp"], row["outputs_stamp"])
+    return rows
+
+
+def _unchanged(job: PhotoJob, earlier: _Earlier, request: EstimateRequest) -> PhotoJob | None:
+    """The job with its output's name, if sizes and dates alone show that it is finished."""
+    if earlier.job not in request.fingerprints or earlier.folder_stamp != job.place.folder_hash:
+        return None
+    if not earlier.photo_stamp or earlier.photo_stamp != stat_hash([job.photo]):
+        return None
+    if request.table_only:
+        return job
+    if not (earlier.probe and earlier.outputs_stamp):
+        return None
+    job = request.job_of(job, earlier.probe)
+    return job if earlier.outputs_stamp == stat_hash(request.outputs(job)) else None
+
+
+def _task(job: PhotoJob, earlier: _Earlier | None, request: EstimateRequest) -> Task:
+    """Judged by contents. A photo with no earlier result is not read."""
+    stamp, everywhere = stat_hash([job.photo]), tuple(request.positions)
+    if request.table_only:
+        same = earlier and earlier.job in request.fingerprints and earlier.sha256 == _photo_hash(job)
+        return Task(job, stamp, () if same else everywhere)
+
+    finished = [position for position in everywhere if _is_finished(job, position, request)]
+    estimate = tuple(position for position in everywhere if position not in finished)
+    previewed = [position for position in finished if request.preview and _has_preview(job, position, request)]
+    preview = tuple(position for position in everywhere if request.preview and position not in previewed)
+    if job.place.root and not request.force and all(map(os.path.isfile, request.probes(job))):
+        statuses = {path: status_of(path) for path in request.files_to_write(job, estimate, preview)}
+        protected = [path for path, status in statuses.items() if status in _PROTECTED]
+        if protected and _has_own_probes(job, earlier, request):
+            log.warning("%s: %s, so it is kept; --force replaces it", protected[0], statuses[protected[0]].value)
+            return Task(job, stamp, kept=True)
+    return Task(job, stamp, estimate, preview)
+
+
+def _is_finished(job: PhotoJob, position: Position, request: EstimateRequest) -> bool:
+    """Whatever the table says: the probe may be a copy, or its run may have been killed before its row."""
+    path = request.probe_path(job, position)
+    if request.force and not job.place.root:
+        return False
+    if (mark := read_mark(path)) is None or (record := read_record(path)) is None:
+        return False
+    with suppress(ChromeballError, OSError):
+        if read_job(path) not in request.fingerprints or (record.source, record.sha256) != (job.name, _photo_hash(job)):
             return False
-        if not (entry := entries(job.place.root).get(key)):
-            return True
-        if entry.method != method and not request.force:
-            if entry.probe and not (job.place.target / Path(entry.probe).name).exists():
-                return True
-            whose = f"{job.photo}: already has a result by {entry.method}; use -o, or --force to replace it"
-            settle(job, ChromeballError(whose))
-            return False
-        if entry.job != fingerprint or not entry.photo_stamp or entry.photo_stamp != untouched([job.photo]):
-            return True
-        if not request.table_only:
-            job = request.job_of(job, entry.probe or job.name)
-            if not entry.outputs_stamp or entry.outputs_stamp != untouched(request.outputs(job)):
-                return True
-        settle(job, False)
+        if mark.checksum is None:  # format 1 cannot prove more, and is taken on trust only to resume a folder
+            whole = bool(job.place.root and Probe.load(path))
+        else:
+            whole = mark.role == Role.RESULT and is_intact(path, mark)
+        runs = [(read_recipe(ball) or {}).get("run") for ball in request.ball_paths(job, position)]
+        return whole and all(run == ball_run(record) for run in runs)
+    return False
+
+
+def _has_preview(job: PhotoJob, position: Position, request: EstimateRequest) -> bool:
+    """Whether a finished probe has its own, unedited."""
+    path = request.preview_path(job, position)
+    mark, probe_mark = read_mark(path), read_mark(request.probe_path(job, position))
+    if not (mark and probe_mark and mark.recipe == probe_mark.recipe):
+        return False
+    with suppress(OSError):
+        return mark.checksum is None or is_intact(path, mark)
+    return False
+
+
+def _has_own_probes(job: PhotoJob, earlier: _Earlier | None, request: EstimateRequest) -> bool:
+    """Whether this very photo has probes that open, whatever was done to them since."""
+    paths = request.probes(job)
+    record = read_record(paths[0])
+    made_from = record.sha256 if record else earlier and earlier.sha256
+    try:
+        return made_from is not None and made_from == _photo_hash(job) and all(map(Probe.load, paths))
+    except ChromeballError:
         return False
 
-    tasks = [Task(job, untouched([job.photo])) for job in listing.jobs(wanted)]
-    earlier: dict[Path | None, dict[str, int]] = {}
-    for index, (job, *_) in enumerate(tasks):
-        if entries(job.place.root).get(job.key):
-            earlier.setdefault(job.place.root, {})[job.key] = index
-    rivals: dict[int, bool] = {}
-    for root, indices in earlier.items():
-        for row in Table(root) if root else ():
-            if row["status"] == "ok" and (index := indices.get(row["path"], -1)) >= 0:
-                rivals[index] = not request.force and _is_another(tasks[index].job, row)
-                if request.table_only and row["job"] == fingerprint:  # a photo that was only touched keeps its row
-                    tasks[index] = tasks[index]._replace(row=row)
-    for job in (tasks[index].job for index, rival in rivals.items() if rival):
-        whose = f"{job.place.root} has the result of another folder's {job.key}"
-        settle(job, ChromeballError(f"{job.photo}: {whose}; use another -o, or --force to replace it"))
-    return [task for index, task in enumerate(tasks) if not rivals.get(index)]
+
+def _photo_hash(job: PhotoJob) -> str | None:
+    with suppress(OSError):
+        return content_hash(job.photo) if job.photo.is_file() else None
+    return None
 
 
-def check_room(tasks: Sequence[Task], request: Request, shards: int) -> None:
-    """Refuses, before any work, a job whose folder is read-only or whose disk is too small."""
-    needed: dict[Path, int] = {}
-    for job, *_ in tasks:
-        if root := job.place.root:
-            replaced = request.table_only or _exists(request.probe_path(job, request.positions[0]))
-            needed[root] = needed.get(root, 0) + _ROW_BYTES + request.size() * (not replaced)
-    for root, size in needed.items():
-        Table(root).check_writable()
-        free = shutil.disk_usage(next(folder for folder in (root, *root.absolute().parents) if folder.exists())).free
-        way_out = "" if request.table_only else ", or use --table-only or a smaller --width"
-        room = f"{free / GB:,.2f} GB is free; make room{way_out}"
-        require(size <= free, f"{root}: this job needs about {size / GB:,.2f} GB, and {room}")
-        if size * shards > free:
-            log.warning(
-                "%s: %d shards like this one need %s GB, and %s", root, shards, f"{size * shards / GB:,.2f}", room
-            )
+def _with_rows(tasks: list[Task]) -> list[Task]:
+    """Gives its row to each photo that was only touched or moved, as there is no map to rebuild that from."""
+    touched = {(task.job.place.root, task.job.key): index for index, task in enumerate(tasks) if not task.estimate}
+    for root, row in _all_rows({root for root, _ in touched if root}):
+        index = touched.get((root, row["path"]))
+        if index is not None and row["status"] == "ok":
+            tasks[index] = tasks[index]._replace(row=row)
+    return tasks
 
 
-def _entries(table: Table, spreading: ParallelOptions) -> Iterator[tuple[str, _Entry | None]]:
-    for row in table:
-        if spreading.holds(row["path"]):
-            shared = map(sys.intern, (row["method"], row["job"]))
-            own = (row[name] for name in _Entry._fields[2:])
-            yield row["path"], _Entry(*shared, *own) if row["status"] == "ok" else None
-
-
-def _is_another(job: Job, row: Row) -> bool:
-    """Cameras reuse names. A photo that was edited has the same folder, and one that was moved the same content."""
-    try:
-        return row["folder_stamp"] != job.place.stamp and row["sha256"] != sha256(job.photo)
-    except OSError:
-        return True
-
-
-def _exists(path: Path) -> bool:
-    return bool(untouched([path]))
+def _all_rows(roots: Iterable[Path]) -> Iterator[tuple[Path, Row]]:
+    return ((root, row) for root in roots for row in Table(root))

@@ -1,5 +1,6 @@
-"""Estimates photos' light and writes what was asked for, having first made sure that it all can be written."""
+"""Carries out tasks: estimates photos' light, and writes what was asked for."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,190 +10,207 @@ from typing import Any, NamedTuple
 
 import torch
 
-from chromeball.batch.jobs import Job
-from chromeball.batch.request import Request
-from chromeball.batch.table import Row, Table
+from chromeball.batch.jobs import PhotoJob
+from chromeball.batch.request import EstimateRequest, ball_run
+from chromeball.batch.resuming import Done, Task
+from chromeball.batch.table import Row, Table, light_columns
 from chromeball.errors import ChromeballError, PhotoError, cause, require
 from chromeball.estimators.engine import Position
 from chromeball.estimators.estimator import Estimator
-from chromeball.files.atomic import check_writable
-from chromeball.files.hashes import untouched
-from chromeball.files.outputs import Destination, read_recipe, save_png
-from chromeball.files.photos import Photo
+from chromeball.files.hashes import digest, stat_hash
+from chromeball.files.hdr import read_hdr
+from chromeball.files.outputs import Destination, FileKept, Status, encode_png, move_aside, status_of
 from chromeball.finish.evidence import Evidence
 from chromeball.parallel.executor import batched
-from chromeball.parallel.prefetch import ahead
-from chromeball.probe.lighting import summarise
+from chromeball.parallel.prefetch import prefetch_map
+from chromeball.probe.header import read_record
 from chromeball.probe.preview import save_preview
-from chromeball.probe.probe import Probe, Record, check_destination, read_job, read_record
+from chromeball.probe.probe import Probe, probe_files, read_job
 
-
-class Task(NamedTuple):
-    job: Job
-    stamp: str
-    """The photo's, from before it is read."""
-    row: Row | None = None
-    """An earlier run's, which stands if the photo was touched but not changed."""
-
-
-Outcome = tuple[Task, bool | ChromeballError]
-"""True for a photo that was estimated, and False for one whose result turned out to be there."""
+Outcome = tuple[Task, Done | ChromeballError]
 
 
 @dataclass
 class _Opened:
     task: Task
     photo: Any = None
-    """Set unless there is an `error`."""
-    kept: tuple[Position, ...] = ()
-    """Where its result is there already."""
+    """As the engine read it. None if there is an `error`, or if the task has no use for it."""
     error: ChromeballError | None = None
 
     def needs(self, position: Position) -> bool:
-        return not self.error and position not in self.kept
+        return not self.error and position in self.task.estimate
 
 
-_Shot = tuple[_Opened, Position]
+class _Shot(NamedTuple):
+    opened: _Opened
+    position: Position
+
+
+class _Predicted(NamedTuple):
+    shots: list[_Shot]
+    evidence: Iterator[Evidence]
+    """For each shot that needs it."""
 
 
 class FolderWorker:
     """A worker for an `Executor`. A bad photo is an outcome; a failure of the models, or of a write, ends the job.
 
     Photos are decoded in some threads, and finished and written in others. Painting stays in the caller's thread,
-    where Ctrl-C reaches it. `instant` is brief, and joins the writers, each of which takes a batch from end to end.
+    where Ctrl-C reaches it. A brief engine joins the writers, each of which takes a batch from end to end.
     """
 
-    def __init__(self, make: Callable[[], Estimator], request: Request, fingerprint: str, photos: int) -> None:
-        self.estimator, self.request, self.fingerprint, self.photos = make(), request, fingerprint, photos
-        self.size, self.lanes = 1, 1
+    def __init__(self, make_estimator: Callable[[], Estimator], request: EstimateRequest, photos: int) -> None:
+        """`photos` is how many this worker can expect to estimate."""
+        self.estimator = make_estimator()
+        self.request = request
+        self.photos = photos
+        self.batch_size = 1
+        self.threads = 1
         if self.estimator.engine.is_brief:
-            on_cpu, cores = self.estimator.device.type == "cpu", torch.get_num_threads()
-            self.size = request.batch_size or (8 if on_cpu else 32)
-            lanes = max(count for count in (1, 2, 3, 4) if cores % count == 0 or (count == 2 and not on_cpu))
-            safe = request.settings.width <= 2048 and self.estimator.device.type != "mps"  # memory; one thread only
-            self.lanes = lanes if safe and photos > lanes * self.size else 1
+            self.batch_size = request.batch_size or (8 if self.estimator.device.type == "cpu" else 32)
+            self.threads = self._useful_threads()
 
     def __call__(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
-        opened = ahead(lambda batch: list(map(self._open, batch)), batched(tasks, self.size), self.lanes)
-        shots = ((each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
-        for outcomes in ahead(self._write, map(self._predict, batched(shots, self.size)), self.lanes):
+        opened = prefetch_map(self._open_all, batched(tasks, self.batch_size), self.threads)
+        shots = (_Shot(each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
+        predicted = map(self._predict, batched(shots, self.batch_size))
+        for outcomes in prefetch_map(self._write, predicted, self.threads):
             yield from outcomes
 
+    def _useful_threads(self) -> int:
+        """Up to four that divide the cores evenly. A GPU gains from two in any case."""
+        device = self.estimator.device.type
+        if device == "mps" or self.request.settings.width > 2048:  # MPS takes one thread, and wide maps much memory
+            return 1
+        cores = torch.get_num_threads()
+        threads = max(count for count in (1, 2, 3, 4) if cores % count == 0)
+        if device != "cpu":
+            threads = max(threads, 2)
+        return threads if self.photos > threads * self.batch_size else 1
+
+    def _open_all(self, tasks: list[Task]) -> list[_Opened]:
+        return [self._open(task) for task in tasks]
+
     def _open(self, task: Task) -> _Opened:
-        job, request = task.job, self.request
+        if not (task.estimate or task.preview):
+            return _Opened(task)
+        path = task.job.photo
         try:
-            require(read_record(job.photo) is None, f"{job.photo}: is a probe already, not a photo")
-            photo = self.estimator.read(job.photo, request.positions, request.fov)
-            if request.table_only:
-                same = task.row and task.row["sha256"] == photo.sha256
-                return _Opened(task, photo, tuple(request.positions) if same else ())
-            self._check_outputs(job, photo)
-            return _Opened(task, photo, tuple(each for each in request.positions if self._is_there(job, photo, each)))
+            require(read_record(path) is None, f"{path}: is a probe already, not a photo")
+            photo = self.estimator.read(path, self.request.positions, self.request.fov)
+            self._check_outputs(task)
+            return _Opened(task, photo)
         except ChromeballError as error:
             return _Opened(task, error=ChromeballError(str(error)))  # its traceback would hold on to the pixels
         except Exception as error:  # among a million files, one finds a decoder's rarest failure
-            return _Opened(task, error=ChromeballError(f"{job.photo}: {cause(error)}"))
+            return _Opened(task, error=ChromeballError(f"{path}: {cause(error)}"))
 
-    def _check_outputs(self, job: Job, photo: Photo) -> None:
-        request, record = self.request, Record(photo.name, photo.sha256, self.request.settings.method)
-        for position in request.positions:
-            path = request.probe_path(job, position)
-            check_writable(path)
-            require(not (path.exists() and path.samefile(job.photo)), f"{path}: is the photo itself; use another -o")
-            check_destination(path, record, request.force)
-            for picture in request.pictures(job, position):
-                Destination([picture], {}, request.force).check()
+    def _check_outputs(self, task: Task) -> None:
+        job, request = task.job, self.request
+        for path in request.probes(job):
+            probe_files(path)  # refuses a name that no probe can have
+            is_photo = os.path.isfile(path) and path.samefile(job.photo)  # noqa: PTH113 (it never raises)
+            require(not is_photo, f"{path}: is the photo itself; use another -o")
+            if not request.force and _is_cut_short(path):
+                move_aside([path], path.stem)
+        Destination(request.files_to_write(job, task.estimate, task.preview), {}, request.force).check()
 
-    def _is_there(self, job: Job, photo: Photo, position: Position) -> bool:
-        """Whatever the table says: the probe may be a copy, or its run may have been killed before its row."""
-        path = self.request.probe_path(job, position)
-        record = read_record(path) if job.place.root else None
-        if not record or (record.source, record.sha256, read_job(path)) != (photo.name, photo.sha256, self.fingerprint):
-            return False
-        try:
-            Probe.load(path)
-        except ChromeballError:
-            return False
-        return all(read_recipe(ball) == _ball_note(record) for ball in self.request.ball_paths(job, position))
-
-    def _predict(self, shots: list[_Shot]) -> tuple[list[_Shot], Iterator[Evidence]]:
-        """With evidence for each shot that needs it. A brief engine runs in whichever thread first asks for that."""
-        needed, engine = [shot for shot in shots if shot[0].needs(shot[1])], self.estimator.engine
-        if needed:
-            engine.prepare(self.photos)
+    def _predict(self, shots: list[_Shot]) -> _Predicted:
+        """A brief engine runs later, in whichever thread first asks for its evidence."""
+        engine = self.estimator.engine
+        needed = [shot for shot in shots if shot.opened.needs(shot.position)]
+        if not needed:
+            return _Predicted(shots, iter(()))
+        engine.prepare(self.photos)
         evidence = self._evidence(needed)
-        return shots, evidence if engine.is_brief else iter(list(evidence))
+        return _Predicted(shots, evidence if engine.is_brief else iter(list(evidence)))
 
     def _evidence(self, shots: list[_Shot]) -> Iterator[Evidence]:
-        photos, positions = [opened.photo for opened, _ in shots], [position for _, position in shots]
+        photos = [shot.opened.photo for shot in shots]
         try:
-            yield from self.estimator.engine.predict(photos, positions)
+            yield from self.estimator.engine.predict(photos, [shot.position for shot in shots])
         except PhotoError as error:
-            for opened, _ in shots:
-                opened.error = error
+            for shot in shots:
+                shot.opened.error = error
 
-    def _write(self, predicted: tuple[list[_Shot], Iterator[Evidence]]) -> list[Outcome]:
-        (shots, pending), request = predicted, self.request
-        outcomes, rows = list[Outcome](), defaultdict[Path, list[Row]](list)
-        for opened, position in shots:
-            job, probe = opened.task.job, None
-            if opened.needs(position) and (evidence := next(pending, None)):
+    def _write(self, predicted: _Predicted) -> list[Outcome]:
+        outcomes = list[Outcome]()
+        rows = defaultdict[Path, list[Row]](list)
+        for opened, position in predicted.shots:
+            probe = self._finish(opened, position, predicted.evidence)
+            if not opened.error and not self.request.table_only:
                 try:
-                    probe = self.estimator.finished(opened.photo, position, evidence)
-                except ChromeballError as error:
-                    opened.error = ChromeballError(f"{job.photo}: {error}")
-            if not opened.error and not request.table_only:
-                self._save(job, opened.photo, position, probe)
-            if position == request.positions[-1]:
-                if job.place.root and not opened.error:
-                    rows[job.place.root].append(self._row(opened.task, None if request.positions[1:] else probe))
-                outcomes.append((opened.task, opened.error or len(opened.kept) < len(request.positions)))
+                    self._save(opened, position, probe)
+                except FileKept as error:
+                    opened.error = error
+            if position != self.request.positions[-1]:
+                continue
+            task = opened.task
+            if task.job.place.root and not opened.error:
+                is_first = position == self.request.positions[0]
+                rows[task.job.place.root].append(self._row(task, probe if is_first else None))
+            done = Done.KEPT if task.kept else Done.ESTIMATED if task.estimate else Done.SKIPPED
+            outcomes.append((task, opened.error or done))
         for root, added in rows.items():
             Table(root).add(added)
         return outcomes
 
-    def _save(self, job: Job, photo: Photo, position: Position, probe: Probe | None) -> None:
+    def _finish(self, opened: _Opened, position: Position, pending: Iterator[Evidence]) -> Probe | None:
+        """None if the photo needs no estimate here, or has failed."""
+        evidence = next(pending, None) if opened.needs(position) else None
+        if evidence is None:
+            return None
+        try:
+            return self.estimator.finished(opened.photo, position, evidence)
+        except ChromeballError as error:
+            opened.error = ChromeballError(f"{opened.task.job.photo}: {error}")
+            return None
+
+    def _save(self, opened: _Opened, position: Position, probe: Probe | None) -> None:
         """With no probe, that on the disk stands."""
-        request, path = self.request, self.request.probe_path(job, position)
+        request, job = self.request, opened.task.job
+        path = request.probe_path(job, position)
         if probe:
-            probe.save(path, request.force, self.fingerprint)
-            for label, ball in probe.balls.items() if request.balls else ():
-                save_png(request.ball_path(job, position, label), ball, _ball_note(probe.record), request.force)
-        if request.preview:
-            save_preview(probe or Probe.load(path), request.preview_path(job, position), photo, request.force)
+            probe.save(path, request.force, request.fingerprint)
+            self._save_balls(job, position, probe)
+        if position in opened.task.preview:
+            save_preview(probe or Probe.load(path), request.preview_path(job, position), opened.photo, request.force)
+
+    def _save_balls(self, job: PhotoJob, position: Position, probe: Probe) -> None:
+        if not (self.request.balls and probe.balls):
+            return
+        record = probe.record
+        balls = {self.request.ball_path(job, position, label): ball for label, ball in probe.balls.items()}
+        recipe = {"source": record.source, "method": record.method, "run": ball_run(record)}
+        with Destination(list(balls), recipe | {"probe": digest(probe.recipe)}, self.request.force).writing() as staged:
+            for path, ball in balls.items():
+                encode_png(staged[path], ball)
 
     def _row(self, task: Task, probe: Probe | None) -> Row:
-        """Of the first position."""
-        job, paths = task.job, self.request.probes(task.job)
-        stamps = {"folder_stamp": job.place.stamp, "photo_stamp": task.stamp}
-        if task.row and not probe:
+        """Of the first position. With no probe, it comes from the task's earlier row or from the disk."""
+        job, request = task.job, self.request
+        stamps = {"folder_stamp": job.place.folder_hash, "photo_stamp": task.photo_stamp}
+        if task.row:
             return task.row | stamps
-        probe = probe or Probe.load(paths[0])
-        (key, sh_total), record, camera = summarise(probe), probe.record, probe.camera
-        return {
-            "path": job.key,
-            "status": "ok",
-            "probe": (job.place.within / paths[0].name).as_posix() if paths else None,
-            "method": record.method,
-            "seed": record.seed,
-            "confidence": record.confidence,
-            "key_direction": key and _short(key.direction),
-            "key_irradiance": key and _short(key.irradiance),
-            "key_diameter_degrees": key and round(key.angular_diameter_degrees, 3),
-            "sh_total": list(map(_short, sh_total)),
-            "fov_degrees": camera.fov_degrees,
-            "pitch_degrees": camera.pitch_degrees,
-            "roll_degrees": camera.roll_degrees,
-            "sha256": record.sha256,
-            "job": self.fingerprint,
-            **stamps,
-            "outputs_stamp": untouched(self.request.outputs(job)) if paths else None,
-        }
+        row: Row = {"path": job.key, "status": "ok", "job": request.fingerprint, **stamps}
+        if request.table_only:
+            assert probe
+            return row | light_columns(probe)
+        path = request.probes(job)[0]
+        row["probe"] = (job.place.within / path.name).as_posix()
+        row["outputs_stamp"] = None if task.kept else stat_hash(request.outputs(job))
+        if probe is None:
+            probe = Probe.load(path)
+            row["job"] = read_job(path)
+        return row | light_columns(probe)
 
 
-def _ball_note(record: Record) -> dict[str, Any]:
-    return {**record.origin, "run": {"sha256": record.sha256, "seed": record.seed, **record.settings}}
-
-
-def _short(values: Iterable[float]) -> list[float]:
-    return [float(f"{value:.6g}") for value in values]
+def _is_cut_short(probe: Path) -> bool:
+    """As an interrupted copy leaves a probe of ours. No editor saves one that does not open."""
+    if status_of(probe) != Status.EDITED:
+        return False
+    try:
+        read_hdr(probe)
+    except ChromeballError:
+        return True
+    return False

@@ -1,7 +1,9 @@
 """The command line. Commands import the heavy libraries only when they run, so help comes at once."""
 
 import gc
+import io
 import logging
+import os
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -10,7 +12,7 @@ from cyclopts import App, Parameter
 
 from chromeball.cli import estimate, evaluate, example, export, insert, normals, relight, studio, unwrap, verify
 from chromeball.cli.options import lists_last
-from chromeball.errors import ChromeballError
+from chromeball.errors import ChromeballError, cause, explain_out_of_memory
 from chromeball.progress import log
 
 app = App(
@@ -61,13 +63,22 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours. Searching torch's imports for garbage would take a fifth of it
         arguments = sys.argv[1:]
         gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may have a code page that lacks a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        status = app(lists_last(arguments))
+        with explain_out_of_memory("close other programs, or ask for less, as with a smaller --width or --size"):
+            status = app(lists_last(arguments))
     except ChromeballError as error:
         log.error("error: %s", error)
+        status = 1
+    except BrokenPipeError:  # as after `| head`. Python would meet it again as it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    except OSError as error:  # even a look at a path fails in a folder that may not be entered
+        log.error("error: %s%s", f"{error.filename}: " if error.filename else "", cause(error))
         status = 1
     except KeyboardInterrupt as stop:
         log.error("interrupted%s", f": {stop}" if stop.args else "")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import chromeball
-from chromeball.cli.options import Cluster, Options, keywords
+from chromeball.cli.options import Cluster, Options, expand_wildcards, keywords
 from chromeball.cli.training import Folder
 from chromeball.estimators.settings import Settings
 from chromeball.training.balls.settings import Crops
@@ -50,7 +50,7 @@ def exposure(
         A new or empty folder for the dataset.
     """
     settings = asdict(options or CropOptions()) | asdict(cluster or Cluster())
-    print(chromeball.exposure_dataset(panoramas, output, **settings))
+    print(chromeball.exposure_dataset(expand_wildcards(panoramas), output, **settings))
 
 
 def turbo(
@@ -73,4 +73,5 @@ def turbo(
     photos
         Take only this many, evenly from the folders.
     """
-    print(chromeball.turbo_dataset(sources, output, photos=photos, **keywords(options), **asdict(cluster or Cluster())))
+    settings = keywords(options) | asdict(cluster or Cluster())
+    print(chromeball.turbo_dataset(expand_wildcards(sources), output, photos=photos, **settings))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from chromeball.cli.options import Cluster, Options, Output, keywords
+from chromeball.cli.options import Cluster, Options, Output, expand_wildcards, keywords
 from chromeball.errors import ChromeballError
 from chromeball.estimators.settings import CENTRE, check_fov, check_position
 from chromeball.progress import log, show
@@ -54,7 +54,7 @@ def estimate(
     from chromeball.batch.folders import estimate_folder
 
     tally = estimate_folder(
-        photos,
+        expand_wildcards(photos),
         output,
         table_only=table_only,
         fov=fov,
@@ -71,10 +71,13 @@ def estimate(
     for table in tables if table_only else ():
         show(table)
     if tables:
-        log.info("%d estimated, %d already done; see %s", tally.estimated, tally.skipped, ", ".join(map(str, tables)))
-    if tally.failed and (total := tally.estimated + tally.skipped + tally.failed) > 1:
+        kept = f", {tally.kept} kept as they are" if tally.kept else ""
+        names = ", ".join(map(str, tables))
+        log.info("%d estimated, %d already done%s; see %s", tally.estimated, tally.skipped, kept, names)
+    total = tally.estimated + tally.skipped + tally.kept + tally.failed
+    if tally.failed and total > 1:
         log.error("error: %d of %d photos were refused", tally.failed, total)
-    return int(tally.failed > 0)
+    return 1 if tally.failed or tally.unreadable_folders else 0
 
 
 def _position(text: str) -> tuple[float, float]:

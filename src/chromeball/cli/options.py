@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import glob
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +43,17 @@ class Loading:
 @dataclass(frozen=True, kw_only=True)
 class Cluster(ParallelOptions):
     pass
+
+
+def expand_wildcards(paths: Sequence[Path]) -> list[Path]:
+    """Windows' shells leave `*` and `?` to the program. What matches nothing stays, to be reported as missing."""
+    expanded = []
+    for path in paths:
+        pattern = str(path).replace("[", "[[]")  # brackets are common in folders' names
+        is_pattern = {"*", "?"} & set(pattern) and not os.path.lexists(path)
+        matches = sorted(glob.glob(pattern)) if is_pattern else []  # noqa: PTH207 (`Path.glob` takes no absolute one)
+        expanded += [Path(match) for match in matches] or [path]
+    return expanded
 
 
 def lists_last(arguments: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import chromeball
-from chromeball.cli.options import Exposures, Output
+from chromeball.cli.options import Exposures, Output, expand_wildcards
 from chromeball.errors import ChromeballError, require
 from chromeball.progress import log
 
@@ -48,6 +48,7 @@ def unwrap(
     from chromeball.batch.jobs import names_a_probe
     from chromeball.estimators.unwrap import check_bracket, find_brackets
 
+    balls = expand_wildcards(balls)
     brackets, named = find_brackets(balls), names_a_probe(output)
     require(len(brackets) == 1 or not (named or photo), f"-o FILE and --photo are for one scene, not {len(brackets)}")
     failed = False

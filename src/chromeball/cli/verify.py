@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import chromeball
-from chromeball.cli.options import Options, keywords
+from chromeball.cli.options import Options, expand_wildcards, keywords
 
 
 def verify(photos: list[Path] | None = None, /, *, options: Options | None = None) -> int:
@@ -14,7 +14,7 @@ def verify(photos: list[Path] | None = None, /, *, options: Options | None = Non
     """
     from chromeball.batch.jobs import find_photos
 
-    found = [photo for source in photos or () for photo in find_photos(source)]
+    found = [photo for source in expand_wildcards(photos or ()) for photo in find_photos(source)]
     report = chromeball.verify(found, **keywords(options))
     print(report.text)
     return int(not report.passed)

@@ -1,11 +1,46 @@
 """What tells one set of weights, or of passes, from another."""
 
+import secrets
+from pathlib import Path
+
 from chromeball.estimators.instant.engine import SHIPPED_HEAD
 from chromeball.estimators.settings import Settings
-from chromeball.files.hashes import tree_hash
+from chromeball.files.hashes import weights_hash
+from chromeball.models.fetch import spellings
+from chromeball.models.table import DINOV2, MARIGOLD_ALBEDO, MARIGOLD_NORMALS, Checkpoint
 
 
 def own_file_hashes(settings: Settings) -> dict[str, str]:
-    """Of the shipped head and of the files and folders that the settings name, where the method uses them."""
+    """Of all that the method reads besides the photo and the published weights, wherever it lies."""
+    used = settings.used() | ({"head"} if settings.paints and settings.finish else set())
     files = {"head": SHIPPED_HEAD} | settings.own_files()
-    return {name: tree_hash(path) for name, path in files.items() if name in settings.used()}
+    hashes = {name: weights_hash(path) for name, path in files.items() if name in used}
+    for name in ("normals", "albedo"):
+        if getattr(settings, name) is not None and name not in files:
+            hashes[name] = secrets.token_hex(16)  # it is in memory, and is never taken for an earlier one
+    if settings.models:
+        for checkpoint in _checkpoints(settings):
+            hashes |= _replaced_files(checkpoint, settings.models / checkpoint.repo)
+    return hashes
+
+
+def _checkpoints(settings: Settings) -> list[Checkpoint]:
+    if settings.method == "shading":
+        return [MARIGOLD_NORMALS, MARIGOLD_ALBEDO]
+    if not settings.paints:
+        return [DINOV2]
+    from chromeball.estimators.painted.setup import checkpoints  # diffusers takes seconds to import
+
+    return [*checkpoints(settings).values(), *([DINOV2] if settings.finish else [])]
+
+
+def _replaced_files(checkpoint: Checkpoint, folder: Path) -> dict[str, str]:
+    """The weights under `--models` that are not the published ones. A true copy of those counts as the hub's."""
+    hashes = {}
+    for name, published in checkpoint.files.items():
+        if name.endswith((".json", ".txt")):
+            continue
+        found = next(filter(None, (weights_hash(folder / spelling) for spelling in spellings(name))), None)
+        if found and found != published:
+            hashes[f"{checkpoint.repo}/{name}"] = found
+    return hashes

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,6 +50,11 @@ def explain_write_failure(path: Path) -> Iterator[None]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
+
+
+def is_read_only(path: Path) -> bool:
+    """Of a file. Its mode counts too, since root has access to anything. Raises `OSError`."""
+    return not path.stat().st_mode & stat.S_IWUSR or not os.access(path, os.W_OK)
 
 
 def check_writable(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""How to tell that nothing has changed."""
+"""How to tell that nothing has changed: by whole contents, with the files' dates as a shortcut."""
 
 import hashlib
 import json
@@ -11,33 +11,43 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import platformdirs
+
+from chromeball.errors import ChromeballError
+from chromeball.files.atomic import write_text
+
 if TYPE_CHECKING:
     import numpy as np
 
 _SETTLED_SECONDS = 3
 """FAT keeps dates to two seconds, so a file younger than this may change again and keep its date."""
+_LARGE_BYTES = 2**26
+"""From this size on, a file's hash is kept in the user's cache."""
+_MODEL_FILES = (".safetensors", ".bin", ".onnx", "config.json", "vocab.json", "merges.txt")
 
 
 def digest(*causes: object) -> str:
+    """Of JSON values."""
     return hashlib.sha256(json.dumps(causes, sort_keys=True, default=str).encode()).hexdigest()[:32]
 
 
 def content_hash(path: Path) -> str:
-    """The SHA-256 of a whole file. A process reads an unchanged file only once. Raises `OSError`."""
+    """The SHA-256 of a whole file. One that is large and unchanged is not read again. Raises `OSError`."""
     found = path.stat()
     if time.time() - max(found.st_mtime, found.st_ctime) < _SETTLED_SECONDS:
         return _read_hash(path)
-    return _remembered_hash(path.absolute(), (found.st_ino, *_dates(found)))
+    hashing = _cached_hash if found.st_size >= _LARGE_BYTES else _remembered_hash
+    return hashing(path.absolute(), digest(found.st_ino, _size_and_dates(found)))
 
 
-def tree_hash(path: Path) -> str:
-    """The `content_hash` of a file, or of all that is in and below a folder. Empty for what cannot be read."""
+def weights_hash(path: Path) -> str:
+    """The `content_hash` of a file, or of all weights and configs in and below a folder. Empty if it is unreadable."""
     try:
         if not path.is_dir():
             return content_hash(path)
-        names = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
-        shown = (name for name in names if not any(part.startswith(".") for part in name.parts))
-        return digest({name.as_posix(): content_hash(path / name) for name in shown})
+        names = [file.relative_to(path) for file in path.rglob("*") if file.name.endswith(_MODEL_FILES)]
+        visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+        return digest({name.as_posix(): content_hash(path / name) for name in visible if (path / name).is_file()})
     except OSError:
         return ""
 
@@ -48,9 +58,28 @@ def array_hash(values: "np.ndarray") -> str:
     return checksum.hexdigest()[:32]
 
 
-@lru_cache(4096)
-def _remembered_hash(path: Path, version: tuple[int, ...]) -> str:
-    return _read_hash(path)
+def stat_hash(paths: Iterable[Path]) -> str:
+    """Changes with any write to these files, and with a copy. It opens none of them, and is empty if one is gone."""
+    try:
+        return digest([_size_and_dates(path.stat()) for path in paths])[:16]
+    except OSError:
+        return ""
+
+
+def format_1_hash(path: Path) -> str:
+    """What format 1 tables and datasets hold for a file: its size, and a checksum of its middle 4 KB."""
+    with suppress(OSError):
+        if path.is_file():
+            size = path.stat().st_size
+            with path.open("rb") as file:
+                file.seek(size // 2)
+                return f"{size}:{zlib.crc32(file.read(4096)):08x}"
+    return ""
+
+
+def _size_and_dates(found: os.stat_result) -> tuple[int, int, int]:
+    """Programs can restore the first date. Outside Windows, they cannot restore the second."""
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def _read_hash(path: Path) -> str:
@@ -58,23 +87,18 @@ def _read_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _dates(found: os.stat_result) -> tuple[int, int, int]:
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns
+@lru_cache(4096)
+def _remembered_hash(path: Path, version: str) -> str:
+    return _read_hash(path)
 
 
-def stamp(path: Path) -> str:
-    """Tells files apart without reading them whole, and survives a copy."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                file.seek((size := path.stat().st_size) // 2)
-                return f"{size}:{zlib.crc32(file.read(4096)):08x}"
-    return ""
-
-
-def untouched(paths: Iterable[Path]) -> str:
-    """Changes with any write to these files, even one that restores their dates. Empty if one is gone."""
-    try:
-        return digest([(each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, paths)])[:16]
-    except OSError:
-        return ""
+def _cached_hash(path: Path, version: str) -> str:
+    entry = platformdirs.user_cache_path("chromeball") / "hashes" / digest(str(path))
+    with suppress(OSError, ValueError):
+        known_version, known_hash = entry.read_text().split()
+        if known_version == version:
+            return known_hash
+    found = _remembered_hash(path, version)
+    with suppress(ChromeballError):  # a cache that cannot be written only costs time
+        write_text(entry, f"{version} {found}")
+    return found

@@ -21,7 +21,7 @@ from urllib.parse import quote
 from PIL import Image
 
 from chromeball.errors import ChromeballError, require
-from chromeball.files.atomic import check_writable, explain_write_failure, flush_to_disk, partial_file
+from chromeball.files.atomic import check_writable, explain_write_failure, flush_to_disk, is_read_only, partial_file
 from chromeball.files.hashes import digest
 from chromeball.files.marks import (
     BLANK_MARK,
@@ -146,7 +146,7 @@ def status_of(path: Path) -> Status:
         if not os.path.lexists(path):
             return Status.FREE
         found = path.stat()
-        if not found.st_mode & stat.S_IWUSR or not os.access(path, os.W_OK):  # root has access to anything
+        if is_read_only(path):
             return Status.READ_ONLY
         if stat.S_ISREG(found.st_mode) and not found.st_size:  # as `mktemp` makes
             return Status.FREE
@@ -163,12 +163,8 @@ def status_of(path: Path) -> Status:
 
 
 def move_aside(files: Sequence[Path], stem: str) -> dict[Path, Path]:
-    """Gives all the files of one result, or none, the first number that is free. Returns their new paths.
-
-    With the stem `a`, `a.exr` becomes `a.old1.exr` and `a_preview.png` becomes `a.old1_preview.png`.
-    """
-    numberings = ({path: _numbered(path, stem, number) for path in files} for number in count(1))
-    moves = next(moves for moves in numberings if not any(map(os.path.lexists, moves.values())))
+    """Gives all the files of one result, or none, the first number that is free. Returns their new paths."""
+    moves = numbered_paths(files, stem)
     with ExitStack() as undo:
         for old, new in moves.items():
             for source, target in ((old, new), (mark_file(old), mark_file(new))):
@@ -182,6 +178,12 @@ def move_aside(files: Sequence[Path], stem: str) -> dict[Path, Path]:
     others = {1: "", 2: ", with its side file"}.get(len(files), f", with its {len(files) - 1} side files")
     log.warning("%s: the earlier, different result is now %s%s", files[0], moves[files[0]].name, others)
     return moves
+
+
+def numbered_paths(files: Sequence[Path], stem: str) -> dict[Path, Path]:
+    """With the stem `a`, `a.exr` gives `a.old1.exr` and `a_preview.png` gives `a.old1_preview.png`, if all are free."""
+    numberings = ({path: _numbered(path, stem, number) for path in files} for number in count(1))
+    return next(paths for paths in numberings if not any(map(os.path.lexists, paths.values())))
 
 
 def side_stem(scene: Path, label: str) -> str:

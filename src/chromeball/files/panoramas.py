@@ -8,6 +8,7 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.files.walk import find_all
 from chromeball.light.colour import linear_to_srgb
 from chromeball.light.exposure import gain_to
 from chromeball.light.fields import reduced
@@ -63,9 +64,15 @@ def list_panoramas(folder: Path) -> dict[str, Path]:
     """Every .exr and .hdr in a folder and below it, by its name without the suffix."""
     require(folder.is_dir(), f"{folder}: not a folder; give the folder that holds the panoramas")
     found: dict[str, Path] = {}
-    for path in sorted(folder.rglob("*")):
-        if path.suffix.lower() in HDR_SUFFIXES and not path.name.startswith(".") and path.is_file():
-            require(path.stem not in found, f"{path}: has the same name as {found.get(path.stem)}; keep one of them")
-            found[path.stem] = path
+    for path in filter(Path.is_file, find_panoramas(folder)):
+        require(path.stem not in found, f"{path}: has the same name as {found.get(path.stem)}; keep one of them")
+        found[path.stem] = path
+    require(found, f"{folder}: holds no .exr or .hdr files")
+    return found
+
+
+def find_panoramas(folder: Path) -> list[Path]:
+    """Every .exr and .hdr in a folder and below it, sorted."""
+    found = sorted(find_all(folder, HDR_SUFFIXES))
     require(found, f"{folder}: holds no .exr or .hdr files")
     return found

@@ -36,12 +36,12 @@ _turn = threading.Lock()
 
 
 @contextmanager
-def connected(spreading: ParallelOptions) -> Iterator[Executor]:
+def connected(parallel: ParallelOptions) -> Iterator[Executor]:
     with ExitStack() as stack:
-        address: Any = spreading.scheduler
-        if spreading.workers:
+        address: Any = parallel.scheduler
+        if parallel.workers:
             stack.enter_context(dask.config.set(_LOCAL_CONFIG))
-            address = stack.enter_context(_local_cluster(spreading.workers))
+            address = stack.enter_context(_local_cluster(parallel.workers))
         try:
             client = stack.enter_context(Client(address, set_as_default=False))
         except OSError as error:

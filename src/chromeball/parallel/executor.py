@@ -29,15 +29,15 @@ class Executor(Protocol):
 
 
 @contextmanager
-def open_executor(spreading: ParallelOptions) -> Iterator[Executor]:
+def open_executor(parallel: ParallelOptions) -> Iterator[Executor]:
     """An executor that may be called several times, on one cluster."""
-    if not spreading.on_cluster:
+    if not parallel.on_cluster:
         yield _here
         return
     require_extra("running on --workers or a --scheduler", "cluster", "distributed")
     from chromeball.parallel.cluster import connected
 
-    with connected(spreading) as executor:
+    with connected(parallel) as executor:
         yield executor
 
 

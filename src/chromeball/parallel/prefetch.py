@@ -11,17 +11,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def ahead(function: Callable[[T], R], items: Iterable[T], lanes: int) -> Iterator[R]:
-    """`map`, in `lanes` threads that divide torch's cores between them, and never more than one item further ahead.
+def prefetch_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """`map`, in threads that divide torch's cores between them, and never more than one item further ahead.
 
     However it ends, what it has begun is finished.
     """
-    cores, running = torch.get_num_threads(), deque[Future[R]]()
+    cores = torch.get_num_threads()
+    running = deque[Future[R]]()
     try:
-        with ThreadPoolExecutor(lanes, "chromeball", torch.set_num_threads, (max(1, cores // lanes),)) as pool:
+        with ThreadPoolExecutor(threads, "chromeball", torch.set_num_threads, (max(1, cores // threads),)) as pool:
             for item in items:
                 running.append(pool.submit(function, item))
-                while running and (len(running) > lanes or running[0].done()):
+                while running and (len(running) > threads or running[0].done()):
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

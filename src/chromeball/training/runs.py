@@ -1,6 +1,8 @@
 """A run's folder: its settings, its checkpoint and its log of losses."""
 
+import os
 import pickle
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +13,9 @@ from filelock import FileLock, Timeout
 from PIL import Image
 
 from chromeball.errors import ChromeballError, cause, require
-from chromeball.files.atomic import check_writable, replacing, write_text
-from chromeball.files.outputs import save_png
+from chromeball.files.atomic import check_writable, explain_write_failure, replacing
+from chromeball.files.outputs import FileKept, Status, save_png, status_of
+from chromeball.progress import log
 from chromeball.training.dataset import MANIFEST
 from chromeball.training.records import FORMAT, differences, read_record, remove_partials, write_record
 
@@ -47,7 +50,8 @@ class Run:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        with explain_write_failure(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.folder / ".lock").acquire(blocking=False)
         except Timeout:
@@ -71,24 +75,31 @@ class Run:
         write_record(self.record, {"settings": self.settings, "data": self.data})
         remove_partials(self.folder)
         remove_partials(self.folder / "samples")
-        header, *rows = (self.log.read_text().splitlines(keepends=True) if self.log.exists() else []) or [""]
-        kept = [row for row in rows if row.endswith("\n") and (at := row.split(",")[0]).isdigit() and int(at) <= step]
-        write_text(self.log, header + "".join(kept) if kept else "")
+        self._cut_log(step)
         for path in self.folder.glob("samples/step-*.png"):
-            if (at := path.stem.removeprefix("step-")).isdigit() and int(at) > step:
+            number = path.stem.removeprefix("step-")
+            if number.isdigit() and int(number) > step and status_of(path) in (Status.OURS, Status.UNPROVEN):
                 path.unlink()
 
+    def _cut_log(self, step: int) -> None:
+        """It may have been saved again by a spreadsheet, with quotes, other separators or no last line end."""
+        header, *rows = (self.log.read_bytes().splitlines() if self.log.exists() else []) or [b""]
+        starts = [re.match(rb'"?(\d+)\D', row) for row in rows]
+        kept = [start.string for start in starts if start and int(start[1]) <= step]
+        with replacing(self.log) as partial:
+            partial.write_bytes(b"".join(line + os.linesep.encode() for line in [header, *kept]) if kept else b"")
+
     def note(self, step: int, values: Mapping[str, float]) -> None:
-        try:
-            with self.log.open("a") as file:
-                if not file.tell():
-                    print("step", *values, sep=",", file=file)
-                print(step, *(f"{value:.6g}" for value in values.values()), sep=",", file=file)
-        except OSError as error:
-            raise ChromeballError(f"{self.log}: cannot be written: {cause(error)}") from error
+        with explain_write_failure(self.log), self.log.open("a") as file:
+            if not file.tell():
+                print("step", *values, sep=",", file=file)
+            print(step, *(f"{value:.6g}" for value in values.values()), sep=",", file=file)
 
     def show(self, step: int, picture: Image.Image) -> None:
-        save_png(self.folder / "samples" / f"step-{step:06}.png", picture, {"kind": "sample", "step": step})
+        try:
+            save_png(self.folder / "samples" / f"step-{step:06}.png", picture, {"kind": "sample", "step": step})
+        except FileKept as error:  # a picture is not worth a run
+            log.warning("%s", error)
 
     def save(self, state: Mapping[str, Any]) -> None:
         with replacing(self.checkpoint) as partial, partial.open("wb") as file:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, replacing
-from chromeball.files.hashes import digest, stamp
+from chromeball.files.hashes import content_hash, digest, format_1_hash, stat_hash
 from chromeball.parallel.executor import Executor, open_executor
 from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log, track
@@ -17,11 +18,11 @@ from chromeball.training.dataset import INDEX_KEYS, MANIFEST, MANIFEST_KEYS, rea
 from chromeball.training.records import differences, read_record, remove_partials, seed_from, write_record
 from chromeball.training.samples import END, Sample, pack
 
-__all__ = ["Maker", "Sample", "Source", "build_dataset", "check_folder"]
+__all__ = ["DatasetSource", "Maker", "Sample", "build_dataset", "check_folder"]
 _OTHER_SOURCES = "sources (none may be added, renamed or removed, not even a skipped one)"
 
 
-class Source(NamedTuple):
+class DatasetSource(NamedTuple):
     path: Path
     name: str
     """The same wherever the sources lie. Its samples' seed follows from it."""
@@ -29,10 +30,23 @@ class Source(NamedTuple):
     """Training draws equally from every group."""
     details: Any = None
     """For the maker."""
+    beside: tuple[Path, ...] = ()
+    """Other files that shape its samples, such as a mask or a pass."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.path, *self.beside
+
+    def content_hash(self) -> str:
+        """Of all its files. Empty if one cannot be read."""
+        with suppress(OSError):
+            if all(path.is_file() for path in self.files):
+                return digest([(path.suffixes[-2:], content_hash(path)) for path in self.files])
+        return ""
 
 
 class Maker(Protocol):
-    def read(self, source: Source) -> Any:
+    def read(self, source: DatasetSource) -> Any:
         """A `ChromeballError` from here skips the source."""
 
     def samples(self, read: Any, seed: int) -> Iterable[Sample]:
@@ -43,7 +57,7 @@ def build_dataset(
     folder: Path,
     kind: str,
     settings: Mapping[str, Any],
-    sources: Sequence[Source],
+    sources: Sequence[DatasetSource],
     start: Callable[[str | None], Maker],
     *,
     seed: int,
@@ -53,18 +67,20 @@ def build_dataset(
     workers: int | None = None,
     shard: str | None = None,
     survey: Callable[[Executor], Mapping[str, str]] = lambda executor: {},
+    format_1_settings: Mapping[str, Any] | None = None,
 ) -> Path:
     """Makes the shards that are missing. `settings` is all that shapes the samples, besides the seed.
 
     `start` is pickled, and called with the device once in each process that has work. `survey` runs first, if
-    there is any, and gives the names of sources to leave out, each with the reason.
+    there is any, and gives the names of sources to leave out, each with the reason. `format_1_settings` are those that
+    a dataset of format 1 holds in their place, from weaker hashes.
     """
-    spreading = ParallelOptions(scheduler=scheduler, workers=workers, shard=shard)
+    parallel = ParallelOptions(scheduler=scheduler, workers=workers, shard=shard)
     parts = [sources[first : first + per_shard] for first in range(0, len(sources), per_shard)]
     names = digest([(source.name, source.group) for source in sources])
     manifest = {"kind": kind, "settings": {**settings, "seed": seed}, "sources": names, "shards": len(parts)}
-    identity = _claim(folder, manifest)
-    mine = [number for number in range(len(parts)) if spreading.holds(number)]
+    identity = _claim(folder, manifest, format_1_settings or {})
+    mine = [number for number in range(len(parts)) if parallel.holds(number)]
     tallies = {number: _finished(folder, number, identity, parts[number]) for number in mine}
     missing = [number for number, tally in tallies.items() if tally is None]
     if len(missing) < len(mine):
@@ -74,7 +90,7 @@ def build_dataset(
 
     items = ((number, [each._replace(path=each.path.absolute()) for each in parts[number]]) for number in missing)
     try:
-        with open_executor(spreading if missing else ParallelOptions()) as executor:
+        with open_executor(parallel if missing else ParallelOptions()) as executor:
             unwanted = survey(executor) if missing else {}
             packer = partial(_Packer, folder.absolute(), identity, seed, unwanted, partial(start, device))
             for (number, part), outcome in track(executor(packer, items), "shards", len(missing)):
@@ -125,13 +141,15 @@ class _Packer:
     def maker(self) -> Maker:
         return self.start()
 
-    def __call__(self, items: Iterable[tuple[int, list[Source]]]) -> Iterator[tuple[Any, _Tally]]:
+    def __call__(self, items: Iterable[tuple[int, list[DatasetSource]]]) -> Iterator[tuple[Any, _Tally]]:
         for item in items:
             yield item, self._write(*item)
 
-    def _write(self, number: int, sources: list[Source]) -> _Tally:
+    def _write(self, number: int, sources: list[DatasetSource]) -> _Tally:
         maker, (tar, index) = self.maker, shard_paths(self.folder, number)
-        places, skipped, stamps = list[list[int]](), {}, [stamp(source.path) for source in sources]
+        places, skipped = list[list[int]](), {}
+        stat_hashes = [stat_hash(source.files) for source in sources]
+        stamps = [source.content_hash() for source in sources]
         index.unlink(missing_ok=True)
         with replacing(tar) as unfinished, unfinished.open("wb") as file:
             for source in sources:
@@ -148,17 +166,17 @@ class _Packer:
             file.write(END)
             size = file.tell()
         content = {"dataset": self.identity, "bytes": size, "samples": places, "skipped": skipped, "stamps": stamps}
-        write_record(index, content, indent=None)
+        write_record(index, content | {"stat_hashes": stat_hashes}, indent=None)
         return _Tally(len(places), list(skipped.values()))
 
 
-def _claim(folder: Path, manifest: dict[str, Any]) -> str:
+def _claim(folder: Path, manifest: dict[str, Any], format_1_settings: Mapping[str, Any]) -> str:
     """Writes the manifest, unless the folder has samples under another. Gives the digest that its shards carry."""
     if check_folder(folder):
         old = read_record(folder / MANIFEST, *MANIFEST_KEYS)
-        changed = differences(
-            {"kind": old["kind"], **old["settings"]}, {"kind": manifest["kind"], **manifest["settings"]}
-        )
+        held = {"kind": old["kind"], **old["settings"]}
+        asked = {"kind": manifest["kind"], **manifest["settings"]}
+        changed = differences(held, {**asked, **format_1_settings}) and differences(held, asked)
         if not changed and (old["sources"], old["shards"]) == (manifest["sources"], manifest["shards"]):
             return digest(old)
         indices = sorted(folder.glob("shard-*.json"))
@@ -174,16 +192,41 @@ def _claim(folder: Path, manifest: dict[str, Any]) -> str:
     return digest(read_record(folder / MANIFEST))
 
 
-def _finished(folder: Path, number: int, identity: str, sources: Sequence[Source]) -> _Tally | None:
+def _finished(folder: Path, number: int, identity: str, sources: Sequence[DatasetSource]) -> _Tally | None:
     """None if the shard is to be made, as it is again if it came out empty or a source that it skipped has changed."""
     index = read_index(folder, number, identity)
     if index is None or not index["samples"]:
         return None
-    changed = [source for source, old in zip(sources, index["stamps"], strict=True) if stamp(source.path) != old]
+    changed = _changed(sources, index, shard_paths(folder, number)[1])
     for source in changed:
         require(
             source.name in index["skipped"],
-            f"{source.path}: is not the file that {shard_paths(folder, number)[0]} was made from; "
+            f"{source.path}{', or a file beside it' if source.beside else ''}: "
+            f"is not the file that {shard_paths(folder, number)[0]} was made from; "
             "delete that shard to remake it, or use another -o",
         )
     return None if changed else _Tally(len(index["samples"]), list(index["skipped"].values()))
+
+
+def _changed(sources: Sequence[DatasetSource], index: Mapping[str, Any], index_path: Path) -> list[DatasetSource]:
+    """A source whose files have kept their sizes and dates is not read."""
+    if "stat_hashes" not in index:
+        return _changed_since_format_1(sources, index, index_path)
+    return [
+        source
+        for source, dates, content in zip(sources, index["stat_hashes"], index["stamps"], strict=True)
+        if not (dates and dates == stat_hash(source.files)) and content != source.content_hash()
+    ]
+
+
+def _changed_since_format_1(
+    sources: Sequence[DatasetSource], index: Mapping[str, Any], index_path: Path
+) -> list[DatasetSource]:
+    """Format 1 noted nothing of the files beside a source. A skipped one is tried again if any is newer."""
+    written = index_path.stat().st_mtime_ns
+    changed = []
+    for source, stamp in zip(sources, index["stamps"], strict=True):
+        newer = (path.is_file() and path.stat().st_mtime_ns > written for path in source.beside)
+        if format_1_hash(source.path) != stamp or (source.name in index["skipped"] and any(newer)):
+            changed.append(source)
+    return changed

@@ -1,4 +1,4 @@
-"""Source folders of shaded balls, whose light is known."""
+"""DatasetSource folders of shaded balls, whose light is known."""
 
 import math
 

@@ -14,7 +14,7 @@ from chromeball.light.frame import resize
 from chromeball.parallel.executor import Executor, Outcomes, Worker
 from chromeball.probe.probe import Probe
 from chromeball.progress import log, track
-from chromeball.training.shards import Source
+from chromeball.training.shards import DatasetSource
 
 
 def read_panorama(path: Path) -> Tensor:
@@ -34,14 +34,14 @@ def perceptual_hash(panorama: Tensor) -> int:
     return int(str(imagehash.phash(to_image(to_bytes((level / (1 + level)) ** (1 / PAPER_GAMMA))))), 16)
 
 
-def find_duplicates(sources: Sequence[Source], distance: int, executor: Executor) -> dict[str, str]:
+def find_duplicates(sources: Sequence[DatasetSource], distance: int, executor: Executor) -> dict[str, str]:
     """The name of each that is to go, with the reason. The largest of its kind stays, or else the first."""
     if distance < 0:
         return {}
     paths = [source.path.absolute() for source in sources]
     found = dict(track(executor(_hasher, paths, 4), "hashing", len(paths)))
     readable = [(each, found[path]) for each, path in zip(sources, paths, strict=True) if type(found[path]) is tuple]
-    kept, hashes, duplicates = list[Source](), np.zeros(len(readable), np.uint64), {}
+    kept, hashes, duplicates = list[DatasetSource](), np.zeros(len(readable), np.uint64), {}
     for source, (_, code) in sorted(readable, key=lambda entry: -entry[1][0]):
         near = np.flatnonzero(np.bitwise_count(hashes[: len(kept)] ^ np.uint64(code)) <= distance)
         if len(near):

@@ -11,8 +11,8 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.errors import require, require_extra
-from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.errors import require_extra
+from chromeball.files.panoramas import find_panoramas
 from chromeball.light.ball import BallView, reflect, surface
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import PAPER_GAMMA
@@ -23,7 +23,7 @@ from chromeball.training.balls.duplicates import find_duplicates, read_panorama
 from chromeball.training.balls.settings import Crops
 from chromeball.training.balls.sources import Paths, gather
 from chromeball.training.balls.staging import centred, tone_mapped
-from chromeball.training.shards import Sample, Source, build_dataset
+from chromeball.training.shards import DatasetSource, Sample, build_dataset
 
 _SAMPLES_PER_SHARD = 128
 
@@ -38,7 +38,7 @@ def exposure_dataset(
     **settings: Any,
 ) -> Path:
     """Makes, or finishes, a dataset for `train_exposure` from folders of panoramas. Keywords are those of `Crops`."""
-    options, sources = Crops(**settings), gather(panoramas, _panoramas_under)
+    options, sources = Crops(**settings), gather(panoramas, find_panoramas)
     require_extra("finding duplicates", "train", "imagehash")
     return build_dataset(
         Path(output),
@@ -63,7 +63,7 @@ class _Cropper:
         normal, eye = surface(3 * self.place.size - 2, BallView())  # every third point is a pixel's centre
         self.reflections = reflect(eye, normal)
 
-    def read(self, source: Source) -> tuple[str, Tensor]:
+    def read(self, source: DatasetSource) -> tuple[str, Tensor]:
         return source.name, read_panorama(source.path)
 
     def samples(self, read: tuple[str, Tensor], seed: int) -> Iterator[Sample]:
@@ -83,15 +83,3 @@ class _Cropper:
                 "png": self.place.paste(tone_mapped(view * gain), tone_mapped(ball)),
                 "json": {"ev": ev, "source": name, "yaw_degrees": degrees, "gain": gain},
             }
-
-
-def _panoramas_under(folder: Path) -> list[Path]:
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in HDR_SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
-    require(found, f"{folder}: holds no .exr or .hdr files")
-    return found

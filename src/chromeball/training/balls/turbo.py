@@ -12,7 +12,7 @@ from chromeball.estimators.painted.engine import DiffusionEngine
 from chromeball.estimators.painted.recipes import median_rounds
 from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import CENTRE, Settings
-from chromeball.files.hashes import digest, stamp
+from chromeball.files.hashes import digest, format_1_hash, weights_hash
 from chromeball.files.photos import Photo, check_not_panorama
 from chromeball.light.exposure import merge_luminance
 from chromeball.models.devices import choose_device
@@ -21,7 +21,7 @@ from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log
 from chromeball.training.balls.sources import Paths, gather, take_evenly
 from chromeball.training.balls.staging import tone_mapped
-from chromeball.training.shards import Sample, Source, build_dataset, check_folder
+from chromeball.training.shards import DatasetSource, Sample, build_dataset, check_folder
 
 _OF_THE_MAP = {"width", "finish"}
 _CHECKPOINTS = ("base", "controlnet", "exposure_lora")
@@ -52,10 +52,11 @@ def turbo_dataset(
     chosen = take_evenly(found, photos or len(found), options.seed)
     check_folder(Path(output))
     recorded = {name: value for name, value in options.recorded().items() if name not in {*_OF_THE_MAP, *_CHECKPOINTS}}
+    weights = _weight_files(options)
     return build_dataset(
         Path(output),
         "turbo",
-        recorded | {"weights": _weights(options)},
+        recorded | {"weights": digest([weights_hash(path) for path in weights])},
         chosen,
         partial(_Medians, options.absolute(), len(chosen) // parts // (workers or 1)),
         seed=options.seed,
@@ -64,6 +65,7 @@ def turbo_dataset(
         scheduler=scheduler,
         workers=workers,
         shard=shard,
+        format_1_settings={"weights": digest([format_1_hash(path) for path in weights])},
     )
 
 
@@ -71,7 +73,7 @@ class _Medians:
     def __init__(self, settings: Settings, photos: int, device: str | None) -> None:
         self.painting, self.photos = DiffusionEngine(settings, choose_device(device)), photos
 
-    def read(self, source: Source) -> tuple[str, Photo]:
+    def read(self, source: DatasetSource) -> tuple[str, Photo]:
         photo = self.painting.read(source.path)
         check_not_panorama(photo, source.path, "crop it a little")
         self.painting.check(photo, CENTRE)
@@ -87,14 +89,12 @@ class _Medians:
             yield {"png": picture, "ball.npy": ball, "json": {"ev": ev, "source": name, "seed": seed}}
 
 
-def _weights(settings: Settings) -> str:
-    """Tells one set of checkpoints from another, wherever they lie."""
+def _weight_files(settings: Settings) -> list[Path]:
+    """Each file that the checkpoints may have, wherever they lie."""
     wanted = checkpoints(settings)
-    return digest(
-        [
-            stamp(place if place.is_file() else place / spelling)
-            for role, place in locate(settings).items()
-            for name in wanted[role].files
-            for spelling in spellings(name)
-        ]
-    )
+    return [
+        place if place.is_file() else place / spelling
+        for role, place in locate(settings).items()
+        for name in wanted[role].files
+        for spelling in spellings(name)
+    ]

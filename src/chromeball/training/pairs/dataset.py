@@ -14,7 +14,8 @@ import torch
 from chromeball.batch.jobs import find_photos
 from chromeball.errors import ChromeballError, require, require_extra
 from chromeball.estimators.settings import Settings
-from chromeball.files.hashes import digest
+from chromeball.estimators.weights import own_file_hashes
+from chromeball.files.hashes import content_hash, digest
 from chromeball.files.outputs import save_png
 from chromeball.relighting.trained.maps import split
 from chromeball.training.dataset import Dataset
@@ -24,7 +25,7 @@ from chromeball.training.pairs.photos import ModelError, Photos
 from chromeball.training.pairs.settings import Pairing
 from chromeball.training.pairs.sheet import contact_sheet
 from chromeball.training.records import seed_from
-from chromeball.training.shards import Sample, Source, build_dataset, check_folder
+from chromeball.training.shards import DatasetSource, Sample, build_dataset, check_folder
 
 KIND = "relight"
 SHEET = "contact-sheet.png"
@@ -54,21 +55,42 @@ def relight_dataset(
     found = [files for files in find_files(source) if files.picture not in shadows]
     photos = [files for files in found if files.lightings is None]
     blocks = [tuple(photos[first : first + PER_SHARD]) for first in range(0, len(photos), PER_SHARD)]
-    sources = [Source(files.picture, files.name, details=(files, block)) for block in blocks for files in block]
-    sources += [Source(each.picture, each.name, details=(each, ())) for each in found if each.lightings is not None]
+    sources = [_source(files, block) for block in blocks for files in block]
+    sources += [_source(files, ()) for files in found if files.lightings is not None]
+    format_1: dict[str, Any] = {}
     settings: dict[str, Any] = {"size": pairing.size, "repeats": pairing.repeats}
     if photos:
         require_extra("making pairs from photos", "train", "scipy")
-        settings |= {"ball_share": pairing.ball_share, "shadows": digest(*shadows.values()) if shadows else None}
-        settings |= {} if pairing.ball_share == 0 else {"method": ball.method, **ball.recorded()}
+        settings |= {"ball_share": pairing.ball_share, "shadows": None}
+        if shadows:
+            settings["shadows"] = digest({name: content_hash(path) for path, name in shadows.items()})
+            format_1["shadows"] = digest(*shadows.values())
+        if pairing.ball_share != 0:
+            settings |= {"method": ball.method, **ball.recorded(), "weights": digest(own_file_hashes(ball))}
+            format_1["weights"] = None
     start = partial(_Maker, pairing, ball.absolute(), list(shadows), len(photos))
-    spreading: dict[str, Any] = {"scheduler": scheduler, "workers": workers, "shard": shard}
     build_dataset(
-        output, KIND, settings, sources, start, seed=ball.seed, per_shard=PER_SHARD, device=ball.device, **spreading
+        output,
+        KIND,
+        settings,
+        sources,
+        start,
+        seed=ball.seed,
+        per_shard=PER_SHARD,
+        device=ball.device,
+        scheduler=scheduler,
+        workers=workers,
+        shard=shard,
+        format_1_settings=format_1,
     )
     with suppress(*[ChromeballError] if shard else []):  # the last task to finish finds the dataset whole
         save_png(output / SHEET, contact_sheet(Dataset(output, KIND)), {"kind": "contact sheet"})
     return output
+
+
+def _source(files: Files, block: tuple[Files, ...]) -> DatasetSource:
+    beside = tuple(path for _, path in sorted(files.beside.items()))
+    return DatasetSource(files.picture, files.name, details=(files, block), beside=beside)
 
 
 def _shadows(folder: Path | None) -> dict[Path, str]:
@@ -88,7 +110,7 @@ class _Maker:
     def photos(self) -> Photos:
         return Photos(self.pairing, self.ball, self.shadows, self.job)
 
-    def read(self, source: Source) -> tuple[str, Iterable[Sample]] | ModelError:
+    def read(self, source: DatasetSource) -> tuple[str, Iterable[Sample]] | ModelError:
         files: Files = source.details[0]
         chance = random.Random(seed_from(self.ball.seed, "degraded", files.name))
         if files.lightings is not None:

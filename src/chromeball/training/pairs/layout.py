@@ -1,17 +1,15 @@
 """Which files of a source folder belong together."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from chromeball.batch.jobs import is_output
 from chromeball.errors import require
 from chromeball.files.hdr import HDR_SUFFIXES
+from chromeball.files.marks import is_output
 from chromeball.files.photos import PHOTO_SUFFIXES
+from chromeball.files.walk import PASS_ROLES, walk
 from chromeball.progress import log
-
-_ROLES = ("light", "mask", "normals", "albedo")
 
 
 class Files(NamedTuple):
@@ -28,10 +26,9 @@ def find_files(folder: Path) -> list[Files]:
     """Every picture in and below a folder. One folder that holds a `NAME.light.exr` or `.hdr` shows one subject."""
     require(folder.is_dir(), f"{folder}: not a folder; give the folder that holds the photos or the subjects")
     sources: list[Files] = []
-    for parent, children, names in os.walk(folder):
-        children[:] = sorted(name for name in children if not name.startswith("."))
-        paths = [Path(parent, name).absolute() for name in sorted(names) if not name.startswith(".")]
-        sources += _in_folder(paths, PurePosixPath(*Path(parent).relative_to(folder).parts))
+    for parent, names in walk(folder, PHOTO_SUFFIXES, with_passes=True):
+        paths = [(parent / name).absolute() for name in names]
+        sources += _in_folder(paths, PurePosixPath(*parent.relative_to(folder).parts))
     require(sources, f"{folder}: holds no photos")
     return sources
 
@@ -41,9 +38,7 @@ def _in_folder(paths: list[Path], within: PurePosixPath) -> Iterator[Files]:
     for path in paths:
         name, _, role = path.stem.rpartition(".")
         suffix = path.suffix.lower()
-        if suffix not in PHOTO_SUFFIXES:
-            continue
-        if not name or role not in _ROLES or (role == "light" and suffix not in HDR_SUFFIXES):
+        if not name or role not in PASS_ROLES or (role == "light" and suffix not in HDR_SUFFIXES):
             pictures.append(path)
             continue
         first = beside.setdefault(name, {}).setdefault(role, path)
