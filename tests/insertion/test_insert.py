@@ -116,7 +116,7 @@ def test_a_linear_photo_stays_linear(tmp_path):
     path = insert(tmp_path / "a.exr", "chrome", output=tmp_path, expose=True, at=(60, 75), size=0.5).path
     assert path.name == "a_insert.exr" and is_output(path)
     np.testing.assert_array_equal(read_hdr(path)[:25], photo[:25])
-    assert read_hdr(path)[58, 60].mean() == pytest.approx(photo.mean(), rel=0.15)
+    assert read_hdr(path)[56:61, 58:63].mean() == pytest.approx(photo.mean(), rel=0.15)
 
 
 @pytest.mark.parametrize("name", ["out.png", "out.jpg"])

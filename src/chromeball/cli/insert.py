@@ -24,6 +24,9 @@ def insert(
     turn: float = 0.0,
     strength: float = 1.0,
     expose: Annotated[bool | None, Parameter(negative="--no-expose")] = None,
+    holdout: Path | None = None,
+    passes: Path | None = None,
+    clean: bool = False,
     quality: Literal["draft", "normal", "best"] = "normal",
     method: str = "auto",
     models: Path | None = None,
@@ -61,6 +64,12 @@ def insert(
         A factor on the light.
     expose
         Match the light's brightness to the photo. By default, only if the probe was not made from it.
+    holdout
+        A mask of the photo that is white where something is in front of the object.
+    passes
+        A folder for the object, matte, shadow, reflection and plate, as linear EXR layers.
+    clean
+        Keep the object sharp and smooth. By default it takes on the photo's softness and grain.
     quality
         How many rays to trace.
     method

@@ -3,58 +3,77 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.files.pictures import strips
 from chromeball.files.plates import Plate
-from chromeball.insertion.placement import Window
+from chromeball.insertion.film import Grain
+from chromeball.insertion.layers import Layer, Patch, Rendering
+from chromeball.insertion.masks import Mask
 
 
 @dataclass(frozen=True)
-class Layer:
-    window: Window
-    values: Tensor
-    """`(rows, columns, channels)`; zero outside the window."""
+class Compositor:
+    """Gives the layers at the picture's resolution and in its colours, with all that the photo does to them."""
 
-    def strip(self, top: int, bottom: int, width: int) -> tuple[tuple[slice, slice], Tensor] | None:
-        """Where it is not zero in some rows of the picture, counted from `top`, and its values there at full size."""
-        step, (left, upper, _, lower) = self.window.step, self.window.box
-        start, stop = max(top, upper) - upper, min(bottom, lower) - upper
-        if start >= stop:
+    plate: Plate
+    rendering: Rendering
+    holdout: Mask | None = None
+    grain: Grain | None = None
+
+    def apply(self) -> None:
+        """Changes the plate's own pixels."""
+        plate = self.plate
+        for strip in strips(plate.size):
+            change, body = self.on_ground(self.rendering.changes, strip), self.body(strip)
+            patches = [patch for patch in (change, body) if patch]
+            if not patches:
+                continue
+            span = _span(patches)
+            pixels = plate.pixels[strip, span]
+            light = plate.decode(pixels[..., :3])
+            if change:
+                _within(light, span, change).mul_(change.values.add_(1).clamp_(min=0))
+            if body:
+                colour, cover = body.values.split([3, 1], -1)
+                _within(light, span, body).mul_(1 - cover).add_(colour)
+                if pixels.shape[2] == 4:
+                    alpha = plate.pixels[strip][body.rows, body.columns, 3]
+                    alpha += (~alpha * cover[..., 0].numpy()).round().astype(alpha.dtype)
+            pixels[..., :3] = plate.encode(light)
+
+    def on_ground(self, layers: list[Layer], strip: slice) -> Patch | None:
+        """The sum of some layers of the ground's light."""
+        patches = [patch for layer in layers if (patch := layer.patch(strip, self.plate.size[0]))]
+        if not patches:
             return None
-        first = max(start // step - 1, 0)
-        cells = self.values[first : (stop - 1) // step + 2]
-        used = cells.any(-1).any(0).nonzero()
-        if not len(used):
+        span, height = _span(patches), strip.stop - strip.start
+        total = torch.zeros(height, span.stop - span.start, 3)
+        for patch in patches:
+            _within(total, span, patch).add_(patch.values)
+        if self.holdout:
+            total *= 1 - self.holdout.patch(strip, span)
+        return Patch(slice(0, height), span, total)
+
+    def body(self, strip: slice) -> Patch | None:
+        """The object as premultiplied RGBA."""
+        patch = self.rendering.body.patch(strip, self.plate.size[0])
+        if patch is None:
             return None
-        skipped = max(int(used[0]) - 1, 0)
-        cells, left = cells[:, skipped : int(used[-1]) + 2], left + skipped * step
-        if step > 1:
-            cells = F.interpolate(cells.permute(2, 0, 1)[None], scale_factor=step, mode="bilinear")[0].permute(1, 2, 0)
-        values = cells[start - first * step : stop - first * step, : width - left]
-        return (slice(start + upper - top, stop + upper - top), slice(left, left + values.shape[1])), values
+        rows = slice(strip.start + patch.rows.start, strip.start + patch.rows.stop)
+        cover = patch.values[..., 3:].clamp(max=1)
+        colour = self.plate.from_rec709(patch.values[..., :3] / cover.clamp(min=1e-6))
+        if self.grain:
+            colour = self.grain.added(colour, rows.start, patch.columns.start)
+        if self.holdout:
+            cover = cover * (1 - self.holdout.patch(rows, patch.columns))
+        return Patch(patch.rows, patch.columns, torch.cat([colour * cover, cover], -1))
 
 
-def composite(plate: Plate, body: Layer, changes: list[Layer]) -> None:
-    """Scales the light of the plate's own pixels by 1 + `changes`, and lays `body` over them, in place."""
-    width, _ = plate.size
-    for rows in strips(plate.size):
-        pixels = plate.pixels[rows]
-        *shades, over = (layer.strip(rows.start, rows.stop, width) for layer in (*changes, body))
-        touched = [strip[0][1] for strip in (*shades, over) if strip]
-        if not touched:
-            continue
-        span = slice(min(columns.start for columns in touched), max(columns.stop for columns in touched))
-        light = torch.ones(len(pixels), width, 3)
-        for where, change in filter(None, shades):
-            light[where] += change
-        light[:, span] *= plate.decode(pixels[:, span, :3])
-        if over:
-            where, values = over
-            cover = values[..., 3:]
-            light[where] = light[where].lerp(plate.from_rec709(values[..., :3] / cover.clamp(min=1e-6)), cover)
-            if pixels.shape[2] == 4:
-                alpha = pixels[(*where, 3)]
-                alpha += (~alpha * cover[..., 0].numpy()).round().astype(alpha.dtype)
-        pixels[:, span, :3] = plate.encode(light[:, span])
+def _span(patches: list[Patch]) -> slice:
+    return slice(min(patch.columns.start for patch in patches), max(patch.columns.stop for patch in patches))
+
+
+def _within(values: Tensor, span: slice, patch: Patch) -> Tensor:
+    """The view that a patch covers of a strip's values, which hold only the columns in `span`."""
+    return values[patch.rows, patch.columns.start - span.start : patch.columns.stop - span.start]

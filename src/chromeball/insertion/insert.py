@@ -9,12 +9,18 @@ from torch import Tensor
 
 import chromeball
 from chromeball.errors import require, require_extra
+from chromeball.files.outputs import Destination
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
 from chromeball.files.plates import Plate, read_plate
-from chromeball.insertion.composite import composite
+from chromeball.insertion.composite import Compositor
+from chromeball.insertion.film import measure_grain, measure_softness, softened
+from chromeball.insertion.illumination import Illumination
+from chromeball.insertion.masks import read_holdout
 from chromeball.insertion.meshes.reading import read_mesh
 from chromeball.insertion.objects import BALLS, Shapes, extremes, row_of_balls
+from chromeball.insertion.passes import pass_files, save_passes
 from chromeball.insertion.placement import open_ground, place
+from chromeball.insertion.quality import QUALITIES
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.rotation import yaw
@@ -41,6 +47,9 @@ def insert(
     turn: float = 0.0,
     strength: float = 1.0,
     expose: bool | None = None,
+    holdout: PhotoSource | None = None,
+    passes: str | os.PathLike[str] | None = None,
+    clean: bool = False,
     quality: str = "normal",
     method: str = "auto",
     models: str | os.PathLike[str] | None = None,
@@ -52,9 +61,12 @@ def insert(
     right and down, and its longest side is `size` metres. Angles are in degrees. `turn` and `strength` change the
     light. Without a `probe`, one is estimated by `method`. A probe that was not made from this photo is first
     exposed to it, unless `expose` says otherwise.
+
+    `holdout` is a mask that is white where the photo is in front of the object. `passes` is a folder for the layers as
+    linear EXR files. A `clean` object does not take on the photo's softness and grain.
     """
     require_extra("inserting objects", "insert", *_EXTRA_MODULES)
-    from chromeball.insertion.layers import QUALITIES, render
+    from chromeball.insertion.rendering import render  # it imports Mitsuba
 
     require(quality in QUALITIES, f"the quality is one of {', '.join(QUALITIES)}, not {quality!r}")
     require(math.isfinite(spin), f"the object's spin must be a number of degrees, not {spin}")
@@ -65,6 +77,9 @@ def insert(
     if fov is None:
         check_not_panorama(plate.photo)
     output = None if output is None else plate.destination(output, force)
+    layer_files = [] if passes is None else pass_files(Path(passes), plate)
+    Destination(layer_files, {}, force).check()
+    mask = None if holdout is None else read_holdout(holdout, plate.size)
     probe = chromeball.estimate(photo, method, fov, models=models) if probe is None else as_probe(probe)
 
     camera = camera_for(plate.photo, probe)
@@ -85,12 +100,21 @@ def insert(
     if expose is None:
         expose = not _made_from(probe.record, plate.photo)
     gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1 / plate.unit
-    radiance = adjust(levelled, turn, strength).tensor * gain
-    composite(plate, *render(shapes, view, radiance, linear, QUALITIES[quality]))
+    white = plate.photo.scale if plate.is_linear else 1.0
+    light = Illumination.of(adjust(levelled, turn, strength), gain, white)
+    rendering = render(shapes, view, light, linear, QUALITIES[quality])
+    if not clean and (softness := measure_softness(plate, white, down)):
+        rendering = softened(rendering, softness, ceiling=1e6 * white if plate.is_linear else 2.0)
+    compositor = Compositor(plate, rendering, mask, None if clean else measure_grain(plate, white))
+
     recipe = {"object": Path(object).name, "probe": probe.record.source, "method": probe.record.method}
     placing = {"at": [across, down], "size": size, "spin": spin, "up": up, "camera": asdict(camera)}
     lighting = {"turn": turn, "strength": strength, "expose": expose, "quality": quality}
-    plate = replace(plate, recipe=recipe | placing | lighting)
+    recipe |= placing | lighting | {"holdout": mask is not None, "clean": clean}
+    if layer_files:
+        save_passes(compositor, layer_files, recipe, force)
+    compositor.apply()
+    plate = replace(plate, recipe=recipe)
     return replace(plate, path=output and plate.save(output, force))
 
 

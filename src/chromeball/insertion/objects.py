@@ -1,7 +1,8 @@
 """What can be inserted: the built-in balls, and meshes with their colours and textures."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -52,11 +53,15 @@ class Material:
     two_sided: bool = True
     """If not, the camera sees through it from behind."""
 
+    @property
+    def is_solid_glass(self) -> bool:
+        return self.solid and self.transmission is not None
+
     def values(self) -> dict[str, Tensor]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
-    def with_values(self, values: dict[str, Tensor]) -> "Material":
-        return Material(**(vars(self) | values))
+    def with_values(self, values: Mapping[str, Any]) -> "Material":
+        return replace(self, **values)
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ class Part:
         )
 
 
-Shapes = list[Sphere] | list[Part]
+Shapes = Sequence[Sphere | Part]
 
 
 def row_of_balls(name: str) -> list[Sphere]:
@@ -105,6 +110,11 @@ def hull(shapes: Shapes) -> Tensor:
 def extremes(shapes: Shapes) -> Tensor:
     """The lowest and highest corner of the box around them all, `(2, 3)`."""
     return torch.stack(hull(shapes).aminmax(dim=0))
+
+
+def lamps(shapes: Shapes) -> list[Part]:
+    """Those that give off light."""
+    return [shape for shape in shapes if isinstance(shape, Part) and shape.material.emission is not None]
 
 
 def face_normals(corners: Tensor) -> Tensor:

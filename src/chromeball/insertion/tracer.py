@@ -9,13 +9,17 @@ from typing import Any
 import mitsuba as mi
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.insertion.bsdfs import VERTEX_PREFIX, Plugin, ball_bsdf, part_bsdf, texture
 from chromeball.insertion.objects import Part, Sphere, matched
 from chromeball.insertion.placement import View, Window
 from chromeball.light.frame import resize
+from chromeball.light.lights import Light, tangents
 
+_SUN_BEAMS = 64
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 _HIDDEN: Plugin = {"type": "area", "radiance": {"type": "rgb", "value": 0.0}, "sampling_weight": 0.0}
 """With `hide_emitters`, camera rays pass through emitters while all others meet them. This one emits nothing."""
 
@@ -49,10 +53,10 @@ class World:
         return torch.from_numpy(np.array(film)).nan_to_num_(0, 0, 0)
 
 
-def world(light: Any, *shapes: Any) -> World:
-    items = {f"item{index}": item for index, item in enumerate([light, *shapes])}
-    see_through = any(mi.has_flag(shape.bsdf().flags(), mi.BSDFFlags.Null) for shape in shapes)
-    return World(mi.load_dict({"type": "scene"} | items, optimize=False), see_through)
+def world(*lights_and_shapes: Any) -> World:
+    items = {f"item{index}": item for index, item in enumerate(lights_and_shapes)}
+    scene = mi.load_dict({"type": "scene"} | items, optimize=False)
+    return World(scene, any(mi.has_flag(shape.bsdf().flags(), mi.BSDFFlags.Null) for shape in scene.shapes()))
 
 
 def sky(radiance: Tensor) -> Any:
@@ -61,6 +65,21 @@ def sky(radiance: Tensor) -> Any:
     texels[int(0.52 * len(texels)) :] = 0
     half_turn = mi.ScalarTransform4f().rotate([0, 1, 0], 180)
     return mi.load_dict({"type": "envmap", "bitmap": mi.Bitmap(texels.numpy() + 1e-20), "to_world": half_turn})
+
+
+def sun(light: Light) -> list[Any]:
+    """Parallel beams from all over a light's disc. Whichever one a path picks gives open ground an irradiance of 1."""
+    towards = torch.tensor(light.direction)
+    index = torch.arange(_SUN_BEAMS)
+    radius = math.tan(math.radians(light.angular_diameter_degrees) / 2) * ((index + 0.5) / _SUN_BEAMS).sqrt()
+    angle = index * _GOLDEN_ANGLE
+    offsets = radius[:, None] * torch.stack([angle.cos(), angle.sin()], -1) @ tangents(towards)
+    beams = F.normalize(towards + offsets, dim=-1)
+    beams = beams[beams[:, 1] > 1e-3]
+    return [
+        mi.load_dict({"type": "directional", "direction": [-x, -y, -z], "irradiance": 1 / (y * len(beams))})
+        for x, y, z in beams.tolist()
+    ]
 
 
 def darkness() -> Any:
@@ -77,11 +96,11 @@ def shape(item: Sphere | Part, hidden: bool = False, stand_in: bool = False) -> 
     return mi.load_dict(sphere | {"bsdf": ball_bsdf(item.material, stand_in)} | emitter)
 
 
-def lamp(part: Part, stand_in: bool = False) -> Any:
-    """A part with its emission. The camera sees it only where it sees every light."""
-    emission, opacity = part.material.emission, part.material.opacity
-    if emission is None:
+def lamp(part: Sphere | Part, stand_in: bool = False) -> Any:
+    """A shape with its emission, if it has any. The camera then sees it only where it sees every light."""
+    if isinstance(part, Sphere) or part.material.emission is None:
         return shape(part, hidden=stand_in, stand_in=stand_in)
+    emission, opacity = part.material.emission, part.material.opacity
     if opacity is not None:
         emission, opacity = matched(emission, opacity.mean(0) if opacity.ndim == 2 else opacity)
         emission = emission * opacity

@@ -87,7 +87,7 @@ def _texture(data: GltfData, use: Json | None, content: str) -> Texture | None:
     moved = extension(use, "KHR_texture_transform")
     return Texture(
         texels,
-        uv_set=moved.get("texCoord", use.get("texCoord", 0)),
+        uv_set=(use | moved).get("texCoord", 0),
         transform=_transform(moved),
         wrap=(_WRAPS.get(sampler.get("wrapS", 0), "repeat"), _WRAPS.get(sampler.get("wrapT", 0), "repeat")),
         nearest=sampler.get("magFilter") == _NEAREST,
