@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
-from chromeball.errors import require
+from chromeball.errors import require, require_text
 
 if TYPE_CHECKING:
     from chromeball.files.photos import PhotoSource
@@ -92,6 +92,7 @@ class Settings:
             self.method == "shading" or (self.normals is None and self.albedo is None),
             "--normals and --albedo need --method shading",
         )
+        require_text(prompt=self.prompt, dark_prompt=self.dark_prompt, negative_prompt=self.negative_prompt)
         check_exposures(self.ev)
         check_width(self.width)
         check_ranges(self, _RANGES)

@@ -19,8 +19,8 @@ from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import EstimatorOptions, Method, Settings
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light
+from chromeball.files.hashes import content_hash
 from chromeball.files.photos import Photo, PhotoSource
-from chromeball.files.sources import sha256
 from chromeball.models.devices import GB, describe
 from chromeball.probe.probe import Probe
 from chromeball.progress import complain, track
@@ -74,7 +74,7 @@ def _digests(settings: Settings) -> tuple[list[str], bool]:
             lines.append(f"{'your own':10}{role}: {Path(checkpoint.repo).name}")
         for name, published in checkpoint.files.items():
             if published:
-                found = sha256(folders[role] / name) if (folders[role] / name).is_file() else "no such file"
+                found = content_hash(folders[role] / name) if (folders[role] / name).is_file() else "no such file"
                 passed &= found == published
                 line = f"{checkpoint.repo}/{name}"
                 lines.append(f"{'ok':10}{line}" if found == published else f"{'DIFFERS':10}{line} ({found[:12]})")

@@ -22,7 +22,7 @@ from PIL import Image
 
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, explain_write_failure, flush_to_disk, is_read_only, partial_file
-from chromeball.files.hashes import digest
+from chromeball.files.hashes import digest, weights_hash
 from chromeball.files.marks import (
     BLANK_MARK,
     NOTE_KEY,
@@ -75,8 +75,8 @@ class Destination:
 
     @property
     def exr_attributes(self) -> dict[str, str]:
-        """What an EXR of this result needs in its header."""
-        return {"chromeball_seal": BLANK_MARK, "chromeball_recipe": self._note}
+        """What an EXR of this result needs in its header. That is sorted, so the capital keeps the mark in front."""
+        return {"ChromeballSeal": BLANK_MARK, "chromeball_recipe": self._note}
 
     def check(self) -> None:
         """Refuses a result that cannot, or may not, be written. The recipe plays no part in that."""
@@ -206,6 +206,17 @@ def side_stem(scene: Path, label: str) -> str:
         rivals = list(filter(is_rival, scene.parent.glob(f"*{scene.suffix}")))
     stems = (f"{start}_{number}{label}" if number > 1 else f"{start}{label}" for number in count(1))
     return next(stem for stem in stems if not any(_mentions(rival, f"{stem}_") for rival in rivals))
+
+
+def describe_input(source: object) -> object:
+    """For a recipe: a file or a model's folder by its name and hash, never its path. Any other word stays as it is."""
+    if source is None:
+        return None
+    if not isinstance(source, str | os.PathLike):
+        return "in memory"
+    if not os.path.exists(source):  # noqa: PTH110 (it never raises)
+        return str(source)
+    return {"name": Path(source).name, "sha256": weights_hash(Path(source))}
 
 
 def save_png(path: Path, image: Image.Image, recipe: Recipe, force: bool = False, role: Role = Role.RESULT) -> None:

@@ -20,9 +20,3 @@ class Record:
     """Further evidence, each with its `kind`: more photos or frames, or the sun from EXIF."""
     edits: tuple[dict[str, Any], ...] = ()
     """The options of each `edit` with their values, oldest first."""
-
-    @property
-    def origin(self) -> dict[str, Any]:
-        """What an earlier output must share with a new one to be replaced by it."""
-        derived = {"derived": self.settings["derived"]} if "derived" in self.settings else {}
-        return {"source": self.source or self.sha256, "method": self.method, **derived}

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
-from chromeball.errors import require
+from chromeball.errors import require, require_text
+from chromeball.files.outputs import Recipe, describe_input
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject
@@ -26,10 +27,11 @@ from chromeball.relighting.method import RelightInputs, RelightMethod, needs_mat
 from chromeball.relighting.options import ICLightOptions, RelightOptions
 from chromeball.relighting.physical.method import PhysicalMethod
 from chromeball.relighting.redrawing import ModelSlot
-from chromeball.relighting.settings import ICLightSettings, RelightSettings, check_text
+from chromeball.relighting.settings import ICLightSettings, RelightSettings
 from chromeball.relighting.trained.method import TrainedMethod
 
 OptionalPath = str | os.PathLike[str] | None
+_INPUTS = ("background", "probe", "checkpoint", "matte", "normals", "albedo")
 
 
 class Relighter:
@@ -76,6 +78,7 @@ class Relighter:
             inputs = RelightInputs.read(read, settings)
             matted = self._fetch_and_matte(inputs.subject, settings.matte, method.checkpoints(settings))
             result = method.relight(inputs.with_subject(matted), settings, result)
+            result = replace(result, recipe=self._recipe(vars(settings)))
             return replace(result, path=path and result.save(path, force))
 
     def normals(
@@ -95,7 +98,7 @@ class Relighter:
         `lit` gives four pictures, lit from the left, right, bottom and top, in place of IC-Light's.
         """
         prompt = "" if prompt is None else prompt
-        check_text(prompt=prompt)
+        require_text(prompt=prompt)
         settings = ICLightSettings(**options)
         with self._lock:
             read = read_relit_subject(subject, matte)
@@ -106,7 +109,9 @@ class Relighter:
                 pictures, _ = self.ic_light.draw("fbc", read, SIDES, prompt, settings, raw, LIFT)
             else:
                 pictures = read_lit(read, lit)
-            result = replace(result, pixels=normal_map(pictures, read, raw))
+            recipe = {"lit": list(map(describe_input, lit))} if lit else {"prompt": prompt, **vars(settings)}
+            recipe = self._recipe({**recipe, "matte": matte, "raw": raw})
+            result = replace(result, pixels=normal_map(pictures, read, raw), recipe=recipe)
             return replace(result, path=path and result.save(path, force))
 
     @cached_property
@@ -117,6 +122,11 @@ class Relighter:
         if settings.method == "physical":
             return self.physical
         return self.ic_light if settings.checkpoint is None else self.trained
+
+    def _recipe(self, options: Recipe) -> dict[str, Any]:
+        """For the result's file to record."""
+        inputs = {name: describe_input(options[name]) for name in _INPUTS if name in options}
+        return {**options, **inputs, "base": describe_input(self.base)}
 
     def _fetch_and_matte(self, subject: Subject, matte: PhotoSource | None, checkpoints: list[Checkpoint]) -> Subject:
         """Downloads all that the job lacks at once, and then finds the subject if it has no matte."""

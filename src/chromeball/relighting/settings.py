@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
-from chromeball.errors import require
+from chromeball.errors import require, require_text
 from chromeball.estimators.settings import check_fov, check_ranges
 from chromeball.progress import log
 
@@ -44,7 +44,7 @@ class ICLightSettings:
         check_ranges(self, {"seed": (0, 2**62), "highres_scale": (1.0, 3.0)})
         check_ranges(self, dict.fromkeys(("lowres_denoise", "highres_denoise"), (0.1, 1.0)))
         check_ranges(self, {"steps": (1, 200), "guidance": (0.0, 100.0)}, optional=True)
-        check_text(added_prompt=self.added_prompt, negative_prompt=self.negative_prompt)
+        require_text(added_prompt=self.added_prompt, negative_prompt=self.negative_prompt)
         self.sizes(1.0)
 
     def sizes(self, aspect: float) -> tuple[Size, Size]:
@@ -128,7 +128,7 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
         ICLightSettings.__post_init__(self)
         Material.__post_init__(self)
         check_fov(self.fov)
-        check_text(prompt=self.prompt)
+        require_text(prompt=self.prompt)
         require(0 < self.strength < math.inf, f"--strength must be above 0, not {self.strength}")
         for name, kind in (("method", MethodName), ("light", Side), ("model", Model)):
             value, choices = getattr(self, name), get_args(kind)
@@ -172,11 +172,6 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
         if self.checkpoint is not None:
             return of_shading | (of_ic_light - {"size", "seed", "steps"})
         return of_shading | {"turn", "strength"} if self.probe is None else of_shading
-
-
-def check_text(**prompts: object) -> None:
-    for name, prompt in prompts.items():
-        require(isinstance(prompt, str), f'{name} must be text, not {prompt!r}; give "" for none')
 
 
 def _parse_size(size: str | Size) -> Size:
