@@ -29,7 +29,7 @@ SIZES = {"small": ((640, 480), 256), "large": ((8000, 6000), 8192)}
 QUICK = {"size": "64x64", "steps": 2}
 """IC-Light's stand-in is tiny, so its rows show the work around the model."""
 MODULES = (
-    *("estimators.estimator", "estimators.unwrap", "exports.export", "insertion.insert", "insertion.layers"),
+    *("estimators.estimator", "estimators.unwrap", "exports.export", "insertion.insert", "insertion.rendering"),
     *("relighting.relighter", "relighting.iclight", "models.marigold", "evaluation.evaluate", "synthetic.example"),
 )
 
