@@ -47,7 +47,7 @@ class Plain:
         encoder = load_model(CLIPTextModel, base / "text_encoder").to(device, self.dtype)
         parts = (self.vae, encoder, load_tokenizer(base / "tokenizer"), unet, solver(), None, None)
         self.first, self.second = (
-            kind(*parts, requires_safety_checker=False)
+            _with_float32_noise(kind)(*parts, requires_safety_checker=False)
             for kind in (StableDiffusionPipeline, StableDiffusionImg2ImgPipeline)
         )
         for pipeline in (self.first, self.second):
@@ -88,6 +88,17 @@ class Plain:
     def _decode(self, latents: torch.Tensor) -> np.ndarray:
         pixels = self.vae.decode(latents.to(self.vae.dtype) / self.vae.config.scaling_factor).sample[0].movedim(0, -1)
         return (pixels.float() * 127.5 + 127.5).clamp(0, 255).byte().cpu().numpy()
+
+
+def _with_float32_noise(pipeline: Any) -> Any:
+    """diffusers draws the starting noise in the UNet's precision, where a seed can give other numbers than ours."""
+
+    class Pipeline(pipeline):
+        def prepare_latents(self, *arguments: Any) -> torch.Tensor:
+            before, dtype, after = arguments[:4], arguments[4], arguments[5:]
+            return super().prepare_latents(*before, torch.float32, *after).to(dtype)
+
+    return Pipeline
 
 
 def subject(seed: int, size: tuple[int, int] = (1024, 1280)) -> Image.Image:

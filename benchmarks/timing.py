@@ -161,15 +161,13 @@ class Clock(NamedTuple):
 
 def time_studio(folder: Path, size: str, names: list[str], clock: Clock) -> dict[str, list[float]]:
     """In Chromium, from the action to its result on the page. Insert and export use the photo's own probe."""
-    from unittest.mock import patch
-
     from playwright.sync_api import sync_playwright
 
-    with (
-        patch("chromeball.Relighter", lambda *given, real=chromeball.Relighter: quickened(real(*given))),
-        sync_playwright() as playwright,
-        chromeball.open_studio(method="instant", device="cpu", models=folder / "models") as address,
-    ):
+    from chromeball.studio.server import serve_page
+
+    estimator = chromeball.Estimator("instant", device="cpu", models=folder / "models")
+    relighter = quickened(chromeball.Relighter("cpu", folder / "models"))
+    with sync_playwright() as playwright, serve_page(estimator, relighter) as address:
         local = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"]
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=local).new_page()
 

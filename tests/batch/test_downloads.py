@@ -1,66 +1,20 @@
-"""The hub's real client, against a hub of our own on the loopback address."""
+"""Folder runs with the hub's real client, against a hub of our own."""
 
-import hashlib
 import os
 import re
-import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import constants, file_download
 from safetensors.torch import load_file, save_file
 
 from chromeball import ChromeballError
-from chromeball.models.table import DINOV2
+from tests.loopback_hub import serving
 
 
 @pytest.fixture
 def hub(light_hub, tmp_path, monkeypatch):
-    """While `cut`, it hangs up early in the weights. `connections` lists every address that this process tries."""
-    state = SimpleNamespace(cut=False, connections=[], cache=tmp_path / "hub")
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            path = light_hub / DINOV2.repo / self.path.rpartition("/")[2]
-            content = path.read_bytes() if path.is_file() else b""
-            self.send_response(200 if content else 404)
-            self.send_header("Content-Length", str(len(content)))
-            self.send_header("ETag", hashlib.sha256(path.name.encode()).hexdigest())
-            self.send_header("X-Repo-Commit", DINOV2.revision)
-            self.end_headers()
-            return content
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD()[: 100_000 if state.cut else None])
-
-        def log_message(self, *unused):
-            pass
-
-    def resolve(host, *more, resolve=socket.getaddrinfo, **options):
-        state.connections.append(host)
-        assert host == "127.0.0.1"
-        return resolve(host, *more, **options)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
-        address, state.stop = f"http://127.0.0.1:{server.server_port}", server.shutdown
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        for name, value in {
-            "ENDPOINT": address,
-            "HUGGINGFACE_CO_URL_TEMPLATE": template,
-            "HF_HUB_CACHE": str(state.cache),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        monkeypatch.setattr(socket, "getaddrinfo", resolve)
-        monkeypatch.setattr(file_download, "time", SimpleNamespace(sleep=lambda seconds: None))
+    with serving(light_hub, tmp_path / "hub", monkeypatch) as state:
         yield state
-        server.shutdown()
 
 
 def test_an_interrupted_download_then_no_network(hub, estimate, out):

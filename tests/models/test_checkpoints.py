@@ -1,6 +1,5 @@
 import json
 import shutil
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,7 +9,6 @@ from safetensors.torch import load_file, save_file
 import chromeball
 from benchmarks.checkpoints import FULL
 from chromeball import ChromeballError
-from chromeball.models import fetch as fetching
 from chromeball.models import table
 from chromeball.models.loading import load_model
 from chromeball.models.lora import LoraSwitch, read_lora
@@ -119,44 +117,3 @@ def test_a_damaged_checkpoint_is_named(hub, quick, picture, name, damage, cause)
     damage(hub / name)
     with pytest.raises(ChromeballError, match=cause):
         chromeball.estimate(picture, "turbo", **quick | {"models": hub})
-
-
-@pytest.fixture
-def mock_hub(tiny_hub, tmp_path, monkeypatch):
-    """Serves the tiny checkpoints in the hub's place, and lists what was downloaded."""
-    downloads = []
-
-    def download(repo, name, revision, dry_run=False):
-        if dry_run:
-            return SimpleNamespace(file_size=10**6)
-        downloads.append((repo, name, revision))
-        (tmp_path / "cache" / repo / name).parent.mkdir(parents=True, exist_ok=True)
-        return shutil.copyfile(tiny_hub / repo / name, tmp_path / "cache" / repo / name)
-
-    def cached(repo, name, revision):
-        return str(path) if (path := tmp_path / "cache" / repo / name).exists() else None
-
-    monkeypatch.setattr(fetching, "hf_hub_download", download)
-    monkeypatch.setattr(fetching, "try_to_load_from_cache", cached)
-    return downloads
-
-
-def test_the_tables_files_are_pinned_announced_enough_and_fetched_once(mock_hub, quick, picture, caplog):
-    caplog.set_level("INFO", "chromeball")
-    probes = [chromeball.estimate(picture, "turbo", **quick | {"models": None}) for _ in range(2)]
-    assert (probes[0].radiance == chromeball.estimate(picture, "turbo", **quick).radiance).all()
-    assert len(mock_hub) == len(set(mock_hub))
-    assert all(len(revision) == 40 for *_, revision in mock_hub)
-    assert caplog.text.count(f"downloading {len(mock_hub)} MB") == 1
-
-
-def test_a_failed_download_ends_with_the_cause_and_the_way_out(mock_hub, monkeypatch, run, photo):
-    def offline(*unused, **options):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr(fetching, "hf_hub_download", offline)
-    status, output, messages = run("estimate", photo, "--method", "turbo", "--device", "cpu")
-    assert (status, output) == (1, "")
-    assert "no route" in messages
-    assert "--models" in messages
-    assert list(photo.parent.glob("*.exr")) == []

@@ -47,6 +47,14 @@ def test_it_agrees_with_diffusers_pipelines(hub, relighter, subject, light):
 
 
 @needs_gpu
+def test_it_agrees_with_diffusers_pipelines_in_half_precision(hub, subject):
+    options = {"light": "left", "size": "64x64", "steps": 3, "seed": 3}
+    plain = Plain(hub, torch.device("cuda"))(Image.fromarray(subject), "vase", **options)
+    ours = chromeball.relight(subject, "vase", raw=True, device="cuda", models=hub, **options)
+    assert np.abs(ours.pixels - plain.astype(int)).mean() < 3
+
+
+@needs_gpu
 def test_graphs_follow_new_prompts_sizes_and_batches(hub, subject):
     replayed, eager = chromeball.Relighter("cuda", hub), chromeball.Relighter("cuda", hub)
     eager.ic_light.load("fbc").network.graphs = False

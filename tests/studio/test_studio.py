@@ -57,6 +57,7 @@ def test_it_serves_only_its_own_files_and_only_this_computer(tmp_path, monkeypat
         with pytest.raises(chromeball.ChromeballError, match="--port"), chromeball.open_studio(port, method="instant"):
             pass
     assert folder.parent == Path(tempfile.gettempdir()) and not folder.exists()
+    assert os.environ["GRADIO_TEMP_DIR"] == str(tmp_path)
 
 
 def test_from_a_dropped_photo_to_downloads(tmp_path, run):

@@ -128,7 +128,7 @@ def painting(tiny_hub):
 
 def test_the_turbo_dataset_is_the_last_median_merged_and_exposed_anew(painting, photo, picture, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(recipes.Job, "refine", None)
+        patch.setattr(recipes.PaintJob, "refine", None)
         made = samples(chromeball.turbo_dataset(photo, tmp_path / "data", **painting), "turbo")
     assert [sample["json"]["ev"] for sample in made] == [0, -2.5, -5]
     balls = chromeball.estimate(photo, "iterative", seed=made[0]["json"]["seed"], **painting).balls

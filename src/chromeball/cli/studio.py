@@ -14,6 +14,7 @@ def studio(
     port: int | None = None,
     browser: Annotated[bool, Parameter(negative="--no-browser")] = True,
     method: str = "auto",
+    device: str | None = None,
     models: Path | None = None,
 ) -> None:
     """Open a page on this computer: drop a photo, place an object, turn the light, and download any export.
@@ -26,10 +27,12 @@ def studio(
         Open the page in the default browser.
     method
         How to estimate the light, as in `estimate`.
+    device
+        cpu, cuda, cuda:N or mps. By default, the best one here.
     models
         A folder of models, as in `estimate`.
     """
-    with chromeball.open_studio(port, browser, method=method, models=models) as address:
+    with chromeball.open_studio(port, browser, method=method, device=device, models=models) as address:
         print(address, flush=True)
         _wait_for_stop()
 

@@ -63,6 +63,14 @@ def plan_memory(free: int, footprint: Footprint) -> Plan | None:
     return None
 
 
+def memory_advice(free: int, needed: int) -> str:
+    """What to tell a user whose painting job does not fit. Both sizes are in bytes."""
+    return (
+        f"{free / GB:.1f} GB was free and this job needs about {needed / GB:.1f} GB: "
+        "close other programs that use it, choose another --device, or use --method instant"
+    )
+
+
 def size_of(modules: Iterable[nn.Module], dtype: torch.dtype) -> int:
     return sum(weight.numel() for module in modules for weight in module.parameters()) * dtype.itemsize
 

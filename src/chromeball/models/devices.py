@@ -1,22 +1,39 @@
 """Where models run, in what precision, and with how much memory."""
 
-from contextlib import AbstractContextManager
+import os
+import shutil
+import warnings
 
 import psutil
 import torch
+import torch.nn.functional as F
 
-from chromeball.errors import explain_out_of_memory, require
+from chromeball.errors import cause, is_out_of_memory, require
+from chromeball.progress import log
 
 GB = 10**9
+_CPU = torch.device("cpu")
+_INSTALL = 'see "Install" in the README'
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The named device, or else the first of CUDA, Apple's MPS and the CPU that is here."""
-    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    kind, _, index = (name or next(kind for kind, count in counts.items() if count)).partition(":")
-    require(kind in counts and (index or "0").isdigit(), f"unknown device {name!r}; use cpu, cuda, cuda:N or mps")
-    require(int(index or 0) < counts[kind], f"there is no device {name!r} here, or this build of torch cannot use it")
-    return torch.device(kind, int(index or 0)) if kind == "cuda" else torch.device(kind)
+    """The named device, or else the first of the CUDA GPUs, Apple's GPU and the CPU that works.
+
+    A GPU is tried first, since torch also lists those that it has no code or no driver for.
+    """
+    if name:
+        device = _parse(str(name))
+        fault = _fault(device)
+        require(fault is None, f"cannot use --device {name}: {fault}; or give --device cpu")
+        return device
+    first_fault = None
+    for device in _gpus():
+        if (fault := _fault(device)) is None:
+            return device
+        first_fault = first_fault or fault
+    if first_fault:
+        log.warning("using the CPU, not the GPU: %s; --device cpu skips this check", first_fault)
+    return _CPU
 
 
 def describe(device: torch.device) -> str:
@@ -38,13 +55,48 @@ def free_memory(device: torch.device) -> int:
     return psutil.virtual_memory().available
 
 
-def memory_advice(free: int, needed: int) -> str:
-    """What to tell a user whose painting job does not fit. Both sizes are in bytes."""
-    return (
-        f"{free / GB:.1f} GB was free and this job needs about {needed / GB:.1f} GB: "
-        "close other programs that use it, choose another --device, or use --method instant"
-    )
+def _parse(name: str) -> torch.device:
+    kind, _, index = name.partition(":")
+    is_known = kind in ("cpu", "cuda", "mps") and (index or "0").isdecimal()
+    require(is_known, f"unknown device {name!r}; use cpu, cuda, cuda:N or mps")
+    present = [_CPU] if kind == "cpu" else [gpu for gpu in _gpus() if gpu.type == kind]
+    matching = [device for device in present if not index or (device.index or 0) == int(index)]
+    require(matching, f"there is no device {name!r} here, or this build of torch cannot use it")
+    return matching[0]
 
 
-def needing(device: torch.device, needed: int) -> AbstractContextManager[None]:
-    return explain_out_of_memory(memory_advice(free_memory(device), needed), device=device)
+def _gpus() -> list[torch.device]:
+    """Those that seem to be here, in the order to try them."""
+    with warnings.catch_warnings(action="ignore"):  # about the driver, which `_fault` reports in one line
+        count = torch.cuda.device_count()
+    if not count and "CUDA_VISIBLE_DEVICES" not in os.environ and shutil.which("nvidia-smi"):
+        count = 1  # NVIDIA's driver is installed, so the user will want to know why torch sees no card
+    # Each process of a launcher has a GPU of its own, and trying another would leave memory taken there.
+    own = int(os.environ.get("LOCAL_RANK", 0))
+    indices = sorted(range(count), key=lambda index: index != own)
+    gpus = [torch.device("cuda", index) for index in indices]
+    return [*gpus, torch.device("mps")] if torch.backends.mps.is_available() else gpus
+
+
+def _fault(device: torch.device) -> str | None:
+    """Why models cannot run on the device, and what to do about it."""
+    if device.type == "cpu":
+        return None
+    if device.type == "cuda" and not torch.backends.cuda.is_built() and not torch.cuda.device_count():
+        return f"there is an NVIDIA driver here, but torch {torch.__version__} is built without CUDA; {_INSTALL}"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _try_kernels(device)
+    except Exception as error:  # CUDA's start-up alone raises three unrelated types
+        if is_out_of_memory(error):
+            return f"{device} has no memory free; close the programs that use it"
+        gist = cause(error).partition(". ")[0]
+        remedy = f"update the driver, or install a torch that suits the card: {_INSTALL}"
+        return f"torch {torch.__version__} fails on {device} ({gist}); {remedy}"
+    return None
+
+
+def _try_kernels(device: torch.device) -> None:
+    """torch's own kernels, the matrix library and the convolution library each support their own range of cards."""
+    ones = torch.ones(1, 1, 4, 4, device=device)
+    F.conv2d(ones @ ones, ones).item()

@@ -1,29 +1,56 @@
 """Finds checkpoints on this machine, and downloads what is missing."""
 
-from collections.abc import Sequence
+import errno
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import (
+    DisabledRepoError,
+    DryRunError,
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    OfflineModeIsEnabled,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.models.table import Checkpoint
 from chromeball.progress import log
 
+_DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR)
+
+
+class _Download(NamedTuple):
+    checkpoint: Checkpoint
+    name: str
+    size: int
+    """Bytes."""
+
 
 def fetch(checkpoints: Sequence[Checkpoint], models: Path | None) -> list[Path]:
     """The folder of each checkpoint: `models/<owner>/<name>` where that exists, else the hub's cache.
 
-    A complete cache needs no network.
+    All that is missing is announced in one message, so give a whole job's checkpoints at once. Nothing is downloaded
+    unless the hub has all of it. A complete cache needs no network.
     """
     if not checkpoints:
         return []
     require(models is None or models.is_dir(), f"{models}: the models folder does not exist")
     folders = [_local(checkpoint, models) for checkpoint in checkpoints]
     remote = [checkpoint for checkpoint, folder in zip(checkpoints, folders, strict=True) if folder is None]
-    _download(
-        [(checkpoint, name) for checkpoint in remote for name in checkpoint.files if not _cached(checkpoint, name)]
-    )
+    if plan := _plan(remote):
+        _announce(plan)
+    for checkpoint, name, _ in plan:
+        with _explain_hub_errors(checkpoint, name):
+            hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision)
     return [folder or _snapshot(checkpoint) for checkpoint, folder in zip(checkpoints, folders, strict=True)]
 
 
@@ -45,8 +72,11 @@ def _local(checkpoint: Checkpoint, models: Path | None) -> Path | None:
 
 
 def _cached(checkpoint: Checkpoint, name: str) -> Path | None:
-    found = (try_to_load_from_cache(checkpoint.repo, each, revision=checkpoint.revision) for each in spellings(name))
-    return next((Path(path) for path in found if isinstance(path, str)), None)
+    for spelling in spellings(name):
+        found = try_to_load_from_cache(checkpoint.repo, spelling, revision=checkpoint.revision)
+        if isinstance(found, str):
+            return Path(found)
+    return None
 
 
 def _snapshot(checkpoint: Checkpoint) -> Path:
@@ -56,28 +86,84 @@ def _snapshot(checkpoint: Checkpoint) -> Path:
     return path.parents[name.count("/")]
 
 
-def _download(missing: list[tuple[Checkpoint, str]]) -> None:
+def _plan(checkpoints: Sequence[Checkpoint]) -> list[_Download]:
+    """Asks the hub for the size of each file that the cache lacks."""
+    wanted = {(checkpoint.repo, name): checkpoint for checkpoint in checkpoints for name in checkpoint.files}
     plan = []
+    for (_, name), checkpoint in wanted.items():
+        with _explain_hub_errors(checkpoint, name):
+            if not _cached(checkpoint, name):
+                plan.append(_look_up(checkpoint, name))
+    return plan
+
+
+def _look_up(checkpoint: Checkpoint, name: str) -> _Download:
     try:
-        for checkpoint, name in missing:
-            plan.append((checkpoint, *_published(checkpoint, name)))
-        if plan:
-            repos = ", ".join(dict.fromkeys(checkpoint.repo for checkpoint, _ in missing))
-            log.info("downloading %s MB, once: %s", f"{sum(size for *_, size in plan) / 1e6:,.0f}", repos)
-        for checkpoint, name, _ in plan:
-            hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision)
+        with _silent_retries():
+            found = hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision, dry_run=True)
+    except RemoteEntryNotFoundError:
+        if name == spellings(name)[-1]:
+            raise
+        return _look_up(checkpoint, spellings(name)[-1])
+    return _Download(checkpoint, name, found.file_size or 0)
+
+
+def _announce(plan: Sequence[_Download]) -> None:
+    megabytes = sum(each.size for each in plan) / 1e6
+    repos = ", ".join(dict.fromkeys(each.checkpoint.repo for each in plan))
+    log.info("downloading %s MB, once: %s", f"{megabytes:,.0f}", repos)
+
+
+@contextmanager
+def _silent_retries() -> Iterator[None]:
+    """The hub's client repeats the cause at each of its retries. Our error gives it once."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = logging.getLogger("huggingface_hub.utils._http")
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
+
+
+@contextmanager
+def _explain_hub_errors(checkpoint: Checkpoint, name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # the hub's client lets its HTTP library's own exceptions through
+        is_wrapper = isinstance(error, LocalEntryNotFoundError | DryRunError)
+        reason, remedy = _diagnose((is_wrapper and error.__cause__) or error, checkpoint)
         own = "" if checkpoint.revision else f"{checkpoint.repo} is no folder here, and "
         raise ChromeballError(
-            f"{own}cannot download {checkpoint.repo}/{name} ({cause(error)}); check the connection and run again, "
+            f"{own}cannot download {checkpoint.repo}/{name}: {reason}; {remedy}, "
             f"or put the files in DIR/{checkpoint.repo} and pass --models DIR"
         ) from error
 
 
-def _published(checkpoint: Checkpoint, name: str) -> tuple[str, int]:
-    try:
-        return name, hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision, dry_run=True).file_size or 0
-    except RemoteEntryNotFoundError:
-        if name == spellings(name)[-1]:
-            raise
-        return _published(checkpoint, spellings(name)[-1])
+def _diagnose(error: BaseException, checkpoint: Checkpoint) -> tuple[str, str]:
+    """The cause of a failed download, and the way out."""
+    upgrade = "upgrade chromeball"
+    match error:
+        case OfflineModeIsEnabled():
+            return "offline mode is on", "unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE for one run"
+        case GatedRepoError():
+            page = f"https://huggingface.co/{checkpoint.repo}"
+            return "the model is gated", f"accept its licence at {page} and run `hf auth login`"
+        case RevisionNotFoundError():
+            return f"the hub no longer has revision {checkpoint.revision or 'main'}", upgrade
+        case RepositoryNotFoundError() | DisabledRepoError() | HFValidationError():
+            own = "check its name, and if it is private run `hf auth login`"
+            return "the hub has no such model, or it is private or withdrawn", upgrade if checkpoint.revision else own
+        case RemoteEntryNotFoundError():
+            return "the model has no such file", upgrade if checkpoint.revision else "give one in diffusers' layout"
+        case HfHubHTTPError() if error.response.status_code in (401, 403):
+            return "the hub refused access", "check HF_TOKEN, or run `hf auth login`"
+        case HfHubHTTPError():
+            return f"the hub answered with HTTP status {error.response.status_code}", "run again later"
+        case OSError() if error.errno in _DISK_FAULTS:
+            reason = f"the cache {constants.HF_HUB_CACHE} cannot be written ({cause(error)})"
+            return reason, "make room there, or set HF_HOME to another folder"
+    return cause(error), "check the connection and run again"

@@ -1,29 +1,31 @@
 """The estimator for every method that paints."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from chromeball.diffusion.canvas import Placement, letterbox
-from chromeball.diffusion.memory import Footprint
+from chromeball.diffusion.memory import Footprint, memory_advice
 from chromeball.diffusion.painter import Painter
-from chromeball.errors import ChromeballError
+from chromeball.errors import ChromeballError, explain_out_of_memory
 from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.engine import Position
-from chromeball.estimators.painted.recipes import RECIPES, Job
+from chromeball.estimators.painted.recipes import RECIPES, PaintJob
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
-from chromeball.estimators.painted.setup import load_painter, locate
+from chromeball.estimators.painted.setup import checkpoints, load_painter, locate
 from chromeball.estimators.settings import Settings, ball_label
 from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
-from chromeball.models.devices import needing
+from chromeball.models.devices import free_memory
+from chromeball.models.table import Checkpoint
 from chromeball.progress import log
 
 _STEP_TFLOP = 19.6
@@ -33,19 +35,32 @@ _COMPILE_AFTER_STEPS = 80 * 90
 
 
 class DiffusionEngine:
+    """Threads may share one. They take turns to paint, and each gets the result that it would get alone."""
+
     is_brief = False
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.device = settings, device
+        self._loaded: tuple[Painter, Footprint] | None = None
+        self._lock = threading.RLock()
 
-    @cached_property
+    @property
     def loaded(self) -> tuple[Painter, Footprint]:
-        if self.device.type == "cpu":
-            log.info("with the published weights, expect about %s a photo on this CPU", _expected_time(self.settings))
-        return load_painter(self.settings, self.device)
+        with self._lock:
+            if self._loaded is None:
+                if self.device.type == "cpu":
+                    expected = _expected_time(self.settings)
+                    log.info("with the published weights, expect about %s a photo on this CPU", expected)
+                self._loaded = load_painter(self.settings, self.device)
+            return self._loaded
+
+    def checkpoints(self) -> list[Checkpoint]:
+        return list(checkpoints(self.settings).values())
 
     def read(self, source: PhotoSource) -> Photo:
-        return read_photo(source, self.settings.canvas)
+        # While diffusers loads a model, torch's default type is float16 in every thread.
+        with self._lock if self._loaded is None else nullcontext():
+            return read_photo(source, self.settings.canvas)
 
     def check(self, photo: Photo, position: Position) -> None:
         try:
@@ -54,12 +69,13 @@ class DiffusionEngine:
             raise ChromeballError(f"{photo.name or 'the photo'}: {error}") from None
 
     def prepare(self, photos: int) -> None:
-        repaid = self.device.type == "cuda" and photos * _steps(self.settings) >= _COMPILE_AFTER_STEPS * (
-            4 if self.settings.fast else 1
-        )
-        painter, _ = self.loaded
-        if repaid if self.settings.compile is None else self.settings.compile:
-            painter.compile()
+        wanted = self.settings.compile
+        if wanted is None:
+            wanted = self.device.type == "cuda" and _repays_compiling(self.settings, photos)
+        with self._lock:
+            painter, _ = self.loaded
+            if wanted:
+                painter.compile()
 
     def predict(self, photos: Sequence[Photo], positions: Sequence[Position]) -> list[Evidence]:
         return [self._evidence(photo, position) for photo, position in zip(photos, positions, strict=True)]
@@ -78,21 +94,31 @@ class DiffusionEngine:
         evidence = bracket_evidence(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
         return replace(evidence, balls=pictures)
 
-    def paint(self, photo: Photo, position: Position, recipe: Callable[[Job], Tensor], seed: int) -> tuple[Job, Tensor]:
+    def paint(
+        self, photo: Photo, position: Position, recipe: Callable[[PaintJob], Tensor], seed: int
+    ) -> tuple[PaintJob, Tensor]:
         """The finished job, and the recipe's bracket."""
-        settings, (painter, footprint) = replace(self.settings, seed=seed), self.loaded
-        job = Job(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
-        if settings.method == "iterative":
-            weights = fingerprint(list(locate(settings).values()))
-            job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
-        with needing(self.device, max(footprint.frame, footprint.decode)):
-            balls = recipe(job)
-        if isinstance(job.medians, SavedRounds):
-            job.medians.discard()
+        settings = replace(self.settings, seed=seed)
+        painter, footprint = self.loaded
+        job = PaintJob(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
+        with self._lock:
+            if settings.method == "iterative":
+                weights = fingerprint(list(locate(settings).values()))
+                job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
+            advice = memory_advice(free_memory(self.device), max(footprint.frame, footprint.decode))
+            with explain_out_of_memory(advice, device=self.device):
+                balls = recipe(job)
+            if isinstance(job.medians, SavedRounds):
+                job.medians.discard()
         return job, balls
 
     def _place(self, photo: Photo, position: Position) -> Placement:
         return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, position)
+
+
+def _repays_compiling(settings: Settings, photos: int) -> bool:
+    least = 4 * _COMPILE_AFTER_STEPS if settings.fast else _COMPILE_AFTER_STEPS
+    return photos * _steps(settings) >= least
 
 
 def _steps(settings: Settings) -> float:
@@ -110,5 +136,6 @@ def _expected_time(settings: Settings) -> str:
         matrix @ matrix
         seconds.append(time.perf_counter() - start)
     tflop = _steps(settings) * _STEP_TFLOP * (settings.canvas / 1024) ** 2 * (0.2 if settings.fast else 1)
-    minutes = tflop * 1e12 / (0.7 * 2 * 1024**3 / min(seconds)) / 60
+    peak_flops = 2 * 1024**3 / min(seconds)
+    minutes = tflop * 1e12 / (0.7 * peak_flops) / 60
     return f"{minutes / 60:.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} min"

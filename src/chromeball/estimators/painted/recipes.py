@@ -12,7 +12,7 @@ from chromeball.estimators.settings import Settings
 
 
 @dataclass
-class Job:
+class PaintJob:
     """One photo and one place for the ball. Every bracket is `(exposures, size, size, 3)` in 8 bits."""
 
     painter: Painter
@@ -43,19 +43,19 @@ class Job:
         return torch.stack([self.place.crop(self.place.paste(self.canvas, ball)) for ball in refined])
 
 
-def turbo(job: Job) -> Tensor:
+def turbo(job: PaintJob) -> Tensor:
     return job.paint(Pass(lambda timestep: "turbo" if timestep >= job.settings.swap_timestep else "exposure"))[0]
 
 
-def single(job: Job) -> Tensor:
+def single(job: PaintJob) -> Tensor:
     return job.paint(Pass(_exposure))[0]
 
 
-def iterative(job: Job) -> Tensor:
+def iterative(job: PaintJob) -> Tensor:
     return job.refine(median_rounds(job))
 
 
-def median_rounds(job: Job) -> Tensor:
+def median_rounds(job: PaintJob) -> Tensor:
     """The last round's median: `iterative` without its refining pass."""
     median = None
     for index in range(job.settings.rounds):
@@ -67,17 +67,17 @@ def median_rounds(job: Job) -> Tensor:
     return median
 
 
-def turbo_sdedit(job: Job) -> Tensor:
+def turbo_sdedit(job: PaintJob) -> Tensor:
     job.medians[0] = job.paint(Pass(_turbo))[0]
     return job.refine(job.medians[0])
 
 
-def turbo_pred(job: Job) -> Tensor:
+def turbo_pred(job: PaintJob) -> Tensor:
     job.medians[0] = job.paint(Pass(_turbo, stop_below=job.settings.swap_timestep))[0]
     return job.refine(job.medians[0])
 
 
-RECIPES: dict[str, Callable[[Job], Tensor]] = {
+RECIPES: dict[str, Callable[[PaintJob], Tensor]] = {
     "turbo": turbo,
     "single": single,
     "iterative": iterative,

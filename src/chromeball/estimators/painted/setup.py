@@ -9,13 +9,13 @@ from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel
 from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.denoiser import Denoiser
 from chromeball.diffusion.inpainting import load_scheduler
-from chromeball.diffusion.memory import Footprint, place, plan_memory, size_of, stream, streamable
+from chromeball.diffusion.memory import Footprint, memory_advice, place, plan_memory, size_of, stream, streamable
 from chromeball.diffusion.painter import Painter
 from chromeball.diffusion.patching import patch_layers
-from chromeball.errors import out_of_memory, require
+from chromeball.errors import explain_out_of_memory, out_of_memory, require
 from chromeball.estimators.settings import Settings
 from chromeball.models.depth import Depth
-from chromeball.models.devices import GB, free_memory, memory_advice, needing, precision
+from chromeball.models.devices import GB, free_memory, precision
 from chromeball.models.fetch import fetch
 from chromeball.models.loading import load_model
 from chromeball.models.lora import Lora, LoraSwitch, read_lora
@@ -67,14 +67,15 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
     }
     footprint = measure(settings, device, unet, controlnet, vae, depth.model, list(loras.values()))
     free = free_memory(device)
+    advice = memory_advice(free, footprint.least)
     if (plan := plan_memory(free, footprint)) is None:
-        raise out_of_memory(memory_advice(free, footprint.least), device=device)
+        raise out_of_memory(advice, device=device)
     if plan.streamed:
         log.info("%.1f GB is free on %s, so %.1f GB of weights stay on the host", free / GB, device, plan.streamed / GB)
     if plan.tiled:
         log.warning("memory on %s is short, so the VAE works in tiles, which changes the result a little", device)
 
-    with needing(device, footprint.least):
+    with explain_out_of_memory(advice, device=device):
         text = encode_sdxl(folders["base"], [settings.negative_prompt, settings.prompt, settings.dark_prompt], device)
         graphs = plan.roomy and device.type == "cuda"
         switch = LoraSwitch(loras, device, dtype, resident=graphs)
