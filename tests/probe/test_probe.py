@@ -5,17 +5,19 @@ from pathlib import Path
 import numpy as np
 import OpenEXR
 import pytest
+import torch
 
 from chromeball import Camera, ChromeballError, Probe, adjust, find_lights
 from chromeball.files.hdr import write_hdr
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 
 
 @pytest.fixture
 def probe():
     radiance = np.random.default_rng(0).uniform(0.5, 1, (16, 32, 3)).astype(np.float32)
     radiance[3, 4] = 2e5
-    return Probe(radiance, Camera(50, 1.5, -10, 2), Record('a "b"\n写.jpg', "00ff", "turbo", 7, {"ev": [0, -2.5]}, 0.5))
+    record = Record('a "b"\n写.jpg', "00ff", "turbo", 7, {"ev": [0, -2.5]}, 0.5)
+    return Probe.from_parts(torch.from_numpy(radiance), None, Camera(50, 1.5, -10, 2), record)
 
 
 def foreign(path, channels, **header):

@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Literal
 
 import chromeball
+from chromeball.cli.edit_options import Corrections, edit_keywords
 from chromeball.cli.options import Output
 
 
@@ -17,6 +18,7 @@ def export(
     width: int | None = None,
     max_lights: int = 4,
     force: bool = False,
+    corrections: Corrections | None = None,
 ) -> None:
     """Write a probe's lights, ambient map and camera for another program, levelled to the horizon.
 
@@ -42,4 +44,4 @@ def export(
         Replace files that are not unedited exports of this probe.
     """
     options = {"photo": photo, "up": up, "cube": cube, "width": width, "max_lights": max_lights, "force": force}
-    print(*chromeball.export(probe, to, output, **options), sep="\n")
+    print(*chromeball.export(probe, to, output, **options, **edit_keywords(corrections)), sep="\n")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 import torch
 
@@ -13,12 +14,13 @@ from chromeball.exports.scene import Frame, Scene
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
 from chromeball.files.outputs import Destination, encode_png, side_stem
-from chromeball.files.photos import PhotoSource, fitted_size
+from chromeball.files.photos import Photo, PhotoSource, fitted_size
 from chromeball.files.plates import read_plate
-from chromeball.files.sources import sha256
 from chromeball.light.cube import FACES, cube_face
 from chromeball.light.frame import turn
-from chromeball.probe.lighting import ProbeSource, as_probe, camera_for, find_lights, resize
+from chromeball.probe.editing import apply_edits, light_for, needs_photo, photo_beside
+from chromeball.probe.edits import EditOptions, Edits
+from chromeball.probe.lighting import ProbeSource, as_probe, find_lights, resize
 from chromeball.probe.probe import Probe
 from chromeball.progress import log
 
@@ -59,12 +61,14 @@ def export(
     width: int | None = None,
     max_lights: int = 4,
     force: bool = False,
+    **edits: Unpack[EditOptions],
 ) -> list[Path]:
     """Writes a probe's levelled light for another program, and returns the files, the main one first.
 
     `output` is the main file or a folder; by default the files go beside a probe's file. `photo` gives the picture's
     size and Blender's backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. Without
-    `force`, a different export of ours moves aside with its maps, and any other file is kept.
+    `force`, a different export of ours moves aside with its maps, and any other file is kept. Other keywords
+    correct the light or the camera, as in `edit`, and leave the probe as it is.
     """
     require(to in TARGETS, f"cannot export to {to!r}; choose from {', '.join(TARGETS)}")
     require(up == "y" or (up == "z" and to == "usd"), "only usd has a choice of up axis, which is y or z")
@@ -72,15 +76,22 @@ def export(
     frame = _USD_Z_UP if up == "z" else target.frame
     named = Path(probe.record.source or "probe").name if isinstance(probe, Probe) else probe
     main, stem = _names(Path(named), to, output)
-    probe = as_probe(probe)
+    source = None if isinstance(probe, Probe) else Path(probe)
+    asked, probe = Edits.only(edits), as_probe(probe)
     Destination([main], {}, force).check()
 
+    if photo is None and (to == "blender" or needs_photo(probe, asked)):
+        photo = photo_beside(source, probe)
     if photo is None and to == "blender":
-        photo = _photo_beside(Path(named), probe)
+        log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
     plate = None if photo is None else read_plate(photo)
-    camera = camera_for(plate.photo, probe) if plate else probe.camera
-    if plate and to == "blender":
-        probe = probe.as_shown(plate.photo)
+    if plate:
+        probe, camera = light_for(plate, probe, asked)
+    else:
+        probe = apply_edits(probe, asked)
+        camera = probe.camera
+    if (plate and to == "blender") or not probe.has_file_units:
+        probe = probe.as_shown(plate.photo if plate else _photo_for_white(source, probe))
     width = width if width is not None else 4 * ((len(probe.radiance) + 1) // 2)
     require(
         width % 4 == 0, f"an exported map's width must be a multiple of 4, not {width}"
@@ -124,11 +135,7 @@ def _names(source: Path, to: str, output: str | os.PathLike[str] | None) -> tupl
     return main, side_stem(main, label)
 
 
-def _photo_beside(path: Path, probe: Probe) -> Path | None:
-    record = probe.record
-    if record.method and record.source:
-        photo = path.parent / Path(record.source).name
-        if photo.is_file() and sha256(photo) == record.sha256:
-            return photo
-    log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
-    return None
+def _photo_for_white(source: Path | None, probe: Probe) -> Photo | None:
+    """A format 1 probe does not know how far a gain map lifted it, but its photo does."""
+    path = photo_beside(source, probe) if probe.white is None else None
+    return read_plate(path).photo if path and path.suffix.lower() in (".jpg", ".jpeg") else None

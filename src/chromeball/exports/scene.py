@@ -49,6 +49,11 @@ class Scene:
     backdrop_name: str | None
 
     @property
+    def white(self) -> float:
+        """The radiance that is white in the photo: 1, unless the light keeps the units of a linear file."""
+        return self.lighting.ambient.white_in()
+
+    @property
     def fovs_degrees(self) -> tuple[float, float]:
         """Horizontal and vertical."""
         across, down = (math.degrees(2 * math.atan(half)) for half in self.camera.half_extent)
@@ -83,7 +88,8 @@ class Scene:
             },
             "units": {
                 "colour": "linear Rec. 709 RGB",
-                "radiance": "relative: 1 is white in the photo",
+                "radiance": f"relative: {self.white:.7g} is white in the photo",
+                "white": numbers(self.white),
                 "irradiance": "radiance x steradians, facing the light; a white matte surface shows irradiance / pi",
                 "length": "metres",
                 "sh": "radiance, windowed; sh goes with lights, and sh_total stands alone",

@@ -8,7 +8,7 @@ from torch import Tensor
 from chromeball.exports.scene import Scene, numbers
 from chromeball.files.marks import BLANK_MARK
 
-_NOTE = "Linear Rec. 709; a radiance of 1 is white in the photo. The key lights are not in the map."
+_NOTE = "Linear Rec. 709; a radiance of {white:.7g} is white in the photo. The key lights are not in the map."
 _SENSOR_MM = 36.0
 
 
@@ -42,7 +42,7 @@ def usd(scene: Scene) -> str:
     return f"""#usda 1.0
 # {BLANK_MARK}
 (
-    doc = "{_NOTE}"
+    doc = "{_NOTE.format(white=scene.white)}"
     defaultPrim = "Lighting"
     metersPerUnit = 1
     upAxis = "{up}"
@@ -66,7 +66,7 @@ def mitsuba(scene: Scene) -> str:
     )
     return f"""<?xml version="1.0" encoding="utf-8"?>
 <!-- {BLANK_MARK} -->
-<!-- {_NOTE} +Y is up, and the ground is y = 0. -->
+<!-- {_NOTE.format(white=scene.white)} +Y is up, and the ground is y = 0. -->
 <scene version="3.0.0">
     <default name="spp" value="64"/>
     <default name="width" value="{scene.size[0]}"/>

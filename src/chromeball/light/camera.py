@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from chromeball.checks import finite, finite_tuple
 from chromeball.errors import require
 from chromeball.light.frame import lookup
-from chromeball.light.numbers import finite, finite_tuple
 
 DEFAULT_FOV_DEGREES = 65.0
 """About a phone's main lens."""
@@ -63,9 +63,9 @@ class Camera:
         size = self.size if aspect == self.aspect else None
         return replace(self, fov_degrees=_scaled_fov(self.fov_degrees, factor), aspect=aspect, size=size)
 
-    def to_level(self) -> Tensor:
+    def to_level(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """The 3x3 rotation from the camera's frame to one with the same heading and a level horizon."""
-        return levelling(*torch.tensor([self.pitch_degrees, self.roll_degrees], dtype=torch.float32).deg2rad())
+        return levelling(*torch.tensor([self.pitch_degrees, self.roll_degrees], dtype=dtype).deg2rad())
 
     def rays(self, points: Tensor) -> Tensor:
         """Unit directions through (right, down) points of the picture, whose edges are at -1 and 1."""

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.light.frame import direction, rows_near, solid_angles
+from chromeball.light.frame import rows_near, solid_angles, texel_direction
 from chromeball.light.lights import Light
 
 
@@ -51,8 +51,8 @@ def _disc(light: Light, height: int) -> tuple[slice, Tensor]:
     radius = max(math.radians(light.angular_diameter_degrees) / 2, 0.6 * texel)
     towards = F.normalize(torch.tensor(light.direction, dtype=torch.float64), dim=0)
     rows = rows_near(towards, radius + texel, height)
-    ticks = (torch.arange(2 * height, dtype=torch.float64) + 0.5) * texel
-    rays = direction(ticks - math.pi, math.pi / 2 - ticks[:height, None][rows])
+    centres = torch.arange(2 * height, dtype=torch.float64) + 0.5
+    rays = texel_direction(centres[:height, None][rows], centres, height)
     offsets = (rays @ towards).clamp(-1, 1).acos()
     coverage = ((radius - offsets) / texel + 0.5).clamp(0, 1)
     area = (coverage * solid_angles(height)[rows]).sum()

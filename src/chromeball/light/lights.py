@@ -13,10 +13,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from chromeball.checks import finite, finite_tuple
 from chromeball.errors import require
 from chromeball.light.colour import luminance
-from chromeball.light.frame import angle_between, direction, directions, energy, resize, solid_angles
-from chromeball.light.numbers import finite, finite_tuple
+from chromeball.light.frame import angle_between, directions, energy, resize, solid_angles, texel_direction
 from chromeball.light.shading import cosine_transport, shade
 
 Triple = tuple[float, float, float]
@@ -78,10 +78,13 @@ class Light:
         return replace(self, irradiance=(red, green, blue))
 
 
-def split(radiance: Tensor, max_lights: int, key: Light | None = None) -> tuple[list[Light], Tensor]:
+def split(
+    radiance: Tensor, max_lights: int, key: Light | None = None, tolerance: float = TOLERANCE
+) -> tuple[list[Light], Tensor]:
     """The lights of one map, strongest first, and the map without them.
 
     `key` is a light that is known already, and is not in the map. Its glow is not taken for another light.
+    With an infinite `tolerance`, even a wide source is taken out whole.
     """
     small = resize(radiance, _HEIGHT)
     received, level = shade(_facing(), small), small.amax(-1)
@@ -106,7 +109,7 @@ def split(radiance: Tensor, max_lights: int, key: Light | None = None) -> tuple[
         if len(source.level) and source.level.max() > around.median():
             sources.append((source, float(around.median())))
 
-    lights, ambient, allowance = [], radiance.clone(), TOLERANCE
+    lights, ambient, allowance = [], radiance.clone(), tolerance
     sources.sort(key=lambda pair: pair[0].error(pair[1]), reverse=True)
     while sources:  # the narrowest go first, and leave what they do not need of the tolerance to the rest
         source, floor = sources.pop()
@@ -125,6 +128,20 @@ def tangents(towards: Tensor) -> Tensor:
     return torch.stack([first, torch.linalg.cross(towards, first)])
 
 
+def half_energy_diameter(radiance: Tensor, towards: Tensor) -> float:
+    """In degrees, of the even disc that has half its energy as near to `towards` as this map has."""
+    flux = radiance * solid_angles(len(radiance))[..., None]
+    return _half_energy_diameter(directions(len(radiance)).flatten(0, 1), flux.flatten(0, 1), towards)
+
+
+def _half_energy_diameter(rays: Tensor, flux: Tensor, towards: Tensor) -> float:
+    """A faint halo does not change it."""
+    offsets, order = angle_between(rays, towards).sort()
+    within = flux.sum(-1)[order].cumsum(0)
+    radius = offsets[torch.searchsorted(within, within[-1] / 2)]
+    return min(max(2 * math.sqrt(2) * math.degrees(radius), SUN_DEGREES), 180)
+
+
 @cache
 def _facing() -> Tensor:
     return cosine_transport(directions(16).view(-1, 3), 32).T.contiguous().T  # the layout that `shade` is quick on
@@ -135,8 +152,7 @@ class _Source:
 
     def __init__(self, radiance: Tensor, where: Tensor, peak: Tensor) -> None:
         self.texels = rows, columns = where.nonzero(as_tuple=True)
-        step = math.pi / len(radiance)
-        self.rays = direction((columns + 0.5) * step - math.pi, math.pi / 2 - (rows + 0.5) * step)
+        self.rays = texel_direction(rows + 0.5, columns + 0.5, len(radiance))
         values = radiance[self.texels]
         self.level = values.amax(-1)
         self.flux = values * solid_angles(len(radiance))[self.texels][:, None]
@@ -167,10 +183,7 @@ class _Source:
     def light(self, floor: float) -> Light:
         flux = self.flux * (1 - self.kept(floor))
         towards = self._centre(flux)
-        offsets, order = angle_between(self.rays, towards).sort()
-        within = flux.sum(-1)[order].cumsum(0)
-        half_energy_radius = offsets[torch.searchsorted(within, within[-1] / 2)]  # a faint halo does not move it
-        diameter = min(max(2 * math.sqrt(2) * math.degrees(half_energy_radius), SUN_DEGREES), 180)
+        diameter = _half_energy_diameter(self.rays, flux, towards)
         return Light(tuple(towards.tolist()), tuple((self.rays @ towards @ flux).clamp(min=0).tolist()), diameter)
 
     def _centre(self, flux: Tensor) -> Tensor:

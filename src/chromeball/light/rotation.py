@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from chromeball.light.colour import luminance
-from chromeball.light.frame import direction, energy, from_directions, lookup, lookup_in, solid_angles
+from chromeball.light.frame import energy, from_directions, lookup, lookup_in, solid_angles, texel_direction
 
 _SPLIT = 4
 """A bright texel moves as this many by this many pieces."""
 
 
-def yaw(degrees: float) -> Tensor:
+def yaw(degrees: float, dtype: torch.dtype = torch.float32) -> Tensor:
     """The 3x3 rotation about +Y that moves what lies ahead to the right."""
     cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return torch.tensor([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]])
+    return torch.tensor([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]], dtype=dtype)
 
 
 def rotate(radiance: Tensor, rotation: Tensor) -> Tensor:
@@ -40,9 +40,10 @@ def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
     pieces = torch.cartesian_prod(ticks, ticks)
     total = torch.zeros_like(radiance)
     for texels in luminance(radiance).nonzero().split(2**19):
-        polar, around = ((texels[:, None] + pieces) * (math.pi / height)).unbind(-1)
-        rays = direction(around - math.pi, math.pi / 2 - polar) @ rotation.T
-        shares = polar.sin() / polar.sin().sum(1, keepdim=True)
+        piece_rows, piece_columns = (texels[:, None] + pieces).unbind(-1)
+        rays = texel_direction(piece_rows, piece_columns, height) @ rotation.T
+        widths = (piece_rows * (math.pi / height)).sin()
+        shares = widths / widths.sum(1, keepdim=True)
         rows, columns = texels.T
         with torch.enable_grad():  # the adjoint of a lookup spreads each piece over the four texels around it
             blank = torch.zeros_like(radiance, requires_grad=True)

@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from chromeball.checks import finite
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.hdr import HDR_SUFFIXES, read_attribute
 from chromeball.light.camera import Camera
 from chromeball.light.lights import Light
-from chromeball.light.numbers import finite
 from chromeball.probe.record import Record
 
 FORMAT_VERSION = 2

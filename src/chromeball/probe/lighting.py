@@ -86,10 +86,14 @@ def resize(probe: ProbeSource, width: int) -> Probe:
     return _derived(probe, frame.resize(ambient, width // 2), key, "resize")
 
 
+def has_camera(probe: Probe) -> bool:
+    """Unlike someone else's panorama."""
+    return probe.record.method is not None or probe.camera != Camera()
+
+
 def shares_camera(photo: Photo, probe: Probe) -> bool:
-    """Whether the probe has a camera, unlike someone else's panorama, and that camera has the photo's shape."""
-    known = probe.record.method is not None or probe.camera != Camera()
-    return known and math.isclose(probe.camera.aspect, photo.aspect, rel_tol=0.02)
+    """Whether the probe has a camera, and that camera has the photo's shape."""
+    return has_camera(probe) and math.isclose(probe.camera.aspect, photo.aspect, rel_tol=0.02)
 
 
 def camera_for(photo: Photo, probe: Probe) -> Camera:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from chromeball.files.outputs import save_png
 from chromeball.files.photos import Photo, PhotoSource, read_photo
@@ -15,24 +15,33 @@ from chromeball.light.ball import BallView, disc
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import resize
+from chromeball.light.lights import Light
 from chromeball.light.spheres import Spheres
+from chromeball.probe.clicks import Picture
+from chromeball.probe.guides import draw_guides
+from chromeball.probe.lighting import camera_for
 from chromeball.probe.probe import Probe
+from chromeball.probe.summary import describe, main_light
 
-_HEIGHT = 256
+_HEIGHT, _PHOTO_HEIGHT = 256, 336
 _PAPER = (32, 32, 32)
 _GREY = 0.4
 """Darkens the near-white diffuse sphere, which a sun would clip."""
-_GAP, _CAPTION = 6, 16
+_GAP = 6
+_LETTERS, _SMALL_LETTERS = 18, 11
+"""The size of captions, in pixels."""
 
 
 def preview(probe: Probe, photo: PhotoSource | Photo | None = None) -> Image.Image:
-    """The photo and the map, above mirror, matte and diffuse balls as the camera would see them."""
-    top = []
+    """The photo with the probe's horizon, key light and shadows, and the map, above balls as the camera sees them."""
+    if photo is not None and not isinstance(photo, Photo):
+        photo = read_photo(photo, 3 * _HEIGHT)
+    shown, key = probe.as_shown(photo), main_light(probe)
+    top = [("map", map_picture(shown))]
     if photo is not None:
-        photo = photo if isinstance(photo, Photo) else read_photo(photo, 3 * _HEIGHT)
-        top = [("photo", photo.image)]
-    probe = probe.as_shown(photo)
-    return montage([[*top, ("map", map_picture(probe))], _balls(probe)], _HEIGHT)
+        top.insert(0, ("photo, with two poles' shadows", _guided(photo, probe, key)))
+    rows = [montage([top], _PHOTO_HEIGHT), montage([_balls(shown)], _HEIGHT)]
+    return _stacked(rows, describe(probe).split("; "))
 
 
 def save_preview(
@@ -54,19 +63,45 @@ def balls_picture(probe: Probe) -> Image.Image:
 def montage(rows: Sequence[Sequence[tuple[str, Image.Image]]], height: int) -> Image.Image:
     """Rows of captioned pictures, all scaled to one height."""
     widths = [[max(1, round(picture.width * height / picture.height)) for _, picture in row] for row in rows]
-    pitch = height + _CAPTION + _GAP
-    sheet = Image.new(
-        "RGB", (max(sum(row) + _GAP * len(row) for row in widths) + _GAP, pitch * len(rows) + _GAP), _PAPER
-    )
+    letters = _LETTERS if height >= _HEIGHT else _SMALL_LETTERS
+    caption_height = letters + _GAP
+    pitch = height + caption_height + _GAP
+    widest = max(sum(row) + _GAP * len(row) for row in widths)
+    sheet = Image.new("RGB", (widest + _GAP, pitch * len(rows) + _GAP), _PAPER)
     for index, row in enumerate(rows):
         left, top = _GAP, _GAP + index * pitch
         for (caption, picture), width in zip(row, widths[index], strict=True):
-            cell = Image.new("RGB", (width, height + _CAPTION), _PAPER)
-            ImageDraw.Draw(cell).text((0, 1), caption.encode("ascii", "replace").decode(), "white")
-            cell.paste(picture.resize((width, height)), (0, _CAPTION))
+            cell = Image.new("RGB", (width, height + caption_height), _PAPER)
+            _write(cell, (0, 0), caption.encode("ascii", "replace").decode(), letters)
+            cell.paste(picture.resize((width, height)), (0, caption_height))
             sheet.paste(cell, (left, top))
             left += width + _GAP
     return sheet
+
+
+def _guided(photo: Photo, probe: Probe, key: Light | None) -> Image.Image:
+    """It is drawn at twice its size, which smooths the lines."""
+    size = (round(2 * _PHOTO_HEIGHT * photo.visible_aspect), 2 * _PHOTO_HEIGHT)
+    picture = Picture(camera_for(photo, probe).reframed(photo.visible_aspect), size)
+    return draw_guides(photo.image.resize(size), picture, probe, key).reduce(2)
+
+
+def _stacked(pictures: Sequence[Image.Image], lines: Sequence[str]) -> Image.Image:
+    """Lines of text, with the pictures one below the other under them."""
+    line_height = _LETTERS + _GAP
+    top = _GAP + line_height * len(lines)
+    size = (max(picture.width for picture in pictures), top + sum(picture.height for picture in pictures))
+    sheet = Image.new("RGB", size, _PAPER)
+    for number, line in enumerate(lines):
+        _write(sheet, (_GAP, _GAP + number * line_height), line, _LETTERS)
+    for picture in pictures:
+        sheet.paste(picture, (0, top))
+        top += picture.height
+    return sheet
+
+
+def _write(image: Image.Image, at: tuple[int, int], text: str, letters: int) -> None:
+    ImageDraw.Draw(image).text(at, text, "white", ImageFont.load_default(letters))
 
 
 def _balls(probe: Probe) -> list[tuple[str, Image.Image]]:

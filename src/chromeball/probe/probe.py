@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from chromeball.checks import finite
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.hdr import HDR_SUFFIXES, TIFF_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
 from chromeball.files.marks import BLANK_MARK, Role
@@ -24,7 +25,6 @@ from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
 from chromeball.light.discs import add_light, remove_light
 from chromeball.light.lights import Light
-from chromeball.light.numbers import finite
 from chromeball.probe.header import ATTRIBUTE, Header, read_header, sidecar_of
 from chromeball.probe.header import read_record as read_record
 from chromeball.probe.record import Record
@@ -117,7 +117,7 @@ class Probe:
     def changed_by_hand(self) -> bool:
         """Whether the pixels or the camera are not those that chromeball made or loaded."""
         if self.known is None:
-            return False
+            return self.record.method is not None
         return self.known.camera_crc32 != _camera_crc32(self.camera) or not self._has_known_pixels()
 
     @property

@@ -1,0 +1,184 @@
+"""Corrections to a probe's light and camera, kept with it so that they can be undone."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from chromeball.errors import require
+from chromeball.files.hashes import content_hash
+from chromeball.files.outputs import Status, move_aside, status_of
+from chromeball.files.photos import PhotoSource
+from chromeball.files.plates import Plate, read_plate
+from chromeball.light.camera import Camera
+from chromeball.probe.clicks import shadow_contrast
+from chromeball.probe.corrections import Step, needs_key, summed
+from chromeball.probe.edits import EditOptions, Edits
+from chromeball.probe.header import read_header
+from chromeball.probe.layers import Layers
+from chromeball.probe.lighting import ProbeSource, as_probe, camera_for, shares_camera
+from chromeball.probe.preview import save_preview
+from chromeball.probe.probe import Probe, preview_path, probe_files
+
+_OURS = (Status.OURS, Status.HANDMADE, Status.UNPROVEN)
+
+
+def edit(
+    probe: ProbeSource,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    photo: PhotoSource | None = None,
+    undo: bool = False,
+    reset: bool = False,
+    preview: bool = False,
+    force: bool = False,
+    **edits: Unpack[EditOptions],
+) -> Probe:
+    """A probe or panorama with its light or camera corrected. The keywords are those of `probe.edits.Edits`.
+
+    The result is saved to `output`, a file or a folder. Without one, a probe's file is edited in place, and a
+    `Probe` is not saved. `photo` is found unaided if it lies beside the probe. `undo` first takes back the last
+    edit, and `reset` all of them. `preview` also writes NAME_preview.png.
+    """
+    asked = Edits.only(edits)
+    require(asked or undo or reset or preview, "there is nothing to change; `chromeball edit --help` lists the edits")
+    source = None if isinstance(probe, Probe) else Path(probe)
+    probe = as_probe(probe)
+    path = output_path(probe, source, output)
+    require(path or not preview, "a preview is saved beside its probe; give an output")
+    in_place = bool(source and path and path.exists() and path.samefile(source))
+    if source and in_place and not force:
+        require(read_header(source), f"{source}: is not chromeball's, so it is kept; use -o, or --force to edit it")
+    preview = preview or bool(path and in_place and status_of(preview_path(path)) in _OURS)
+
+    if undo or reset:
+        probe = undone(probe, everything=reset)
+    if photo is None and (preview or needs_photo(probe, asked)):
+        photo = photo_beside(source, probe)
+    plate = None if photo is None else read_plate(photo)
+    probe = apply_edits(probe, asked, plate)
+
+    if path:
+        _save(probe, path, force, in_place)
+    if path and preview:
+        save_preview(probe, preview_path(path), photo, force)
+    return probe
+
+
+def apply_edits(probe: Probe, edits: Edits, plate: Plate | None = None) -> Probe:
+    """`plate` is the photo that pixels refer to. Only `match_shadow` needs it, if the probe knows its photo's size."""
+    if not edits:
+        return probe
+    original, steps = _history(probe)
+    return _rebuilt(original, [*steps, _step(probe, edits, plate)])
+
+
+def edited_estimate(probe: Probe, edits: Edits, photo: PhotoSource) -> Probe:
+    """With edits that are settings of the run that made it. It stays that run's result, for a rerun to replace."""
+    if not edits:
+        return probe
+    edited = apply_edits(probe, edits, read_plate(photo) if needs_photo(probe, edits) else None)
+    assert edited.known
+    return replace(edited, balls=probe.balls, known=replace(edited.known, edited=False))
+
+
+def light_for(plate: Plate, probe: Probe, edits: Edits) -> tuple[Probe, Camera]:
+    """The corrected light for a photo, and that photo's corrected camera.
+
+    A panorama, or the probe of a photo of another shape, keeps its own horizon however the camera tilts.
+    """
+    if shares_camera(plate.photo, probe):
+        probe = apply_edits(probe, edits, plate)
+        return probe, camera_for(plate.photo, probe)
+    if not edits:
+        return probe, camera_for(plate.photo, probe)
+    steps = [_step(probe, edits, plate)]
+    layers = replace(Layers.of(probe, needs_key(steps)), has_lens=False)
+    correction = summed(layers, steps)
+    camera = correction.camera
+    levelled = correction.rotated(camera.to_level(correction.rotation.dtype))
+    levelled = replace(levelled, camera=replace(camera, pitch_degrees=0.0, roll_degrees=0.0))
+    record = replace(probe.record, edits=(*probe.record.edits, steps[0].as_json()))
+    return Probe.from_parts(
+        *layers.corrected(levelled), levelled.camera, record, white=probe.white, edited=True
+    ), camera
+
+
+def undone(probe: Probe, everything: bool = False) -> Probe:
+    """The probe as it was before its last edit, or before all of them."""
+    original, steps = _history(probe)
+    require(
+        steps or not probe.record.edits,
+        "the probe's edits can no longer be undone, since its pixels or camera were changed after them",
+    )
+    require(steps or everything, "the probe has no edit to undo")
+    return _rebuilt(original, [] if everything else steps[:-1])
+
+
+def needs_photo(probe: Probe, edits: Edits) -> bool:
+    return bool(edits.match_shadow) or (edits.has_pixels and probe.camera.size is None)
+
+
+def photo_beside(path: Path | None, probe: Probe) -> Path | None:
+    """The very photo that the probe in this file was made from, if it lies in the same folder."""
+    record = probe.record
+    if path and record.method and record.source:
+        photo = path.parent / Path(record.source).name
+        if photo.is_file() and content_hash(photo) == record.sha256:
+            return photo
+    return None
+
+
+def output_path(probe: Probe, source: Path | None, output: str | os.PathLike[str] | None) -> Path | None:
+    """Where `edit` saves. A link is followed, so that the file it names is the one that changes."""
+    if output is None:
+        return source.resolve() if source and source.is_symlink() else source
+    path = Path(output)
+    if path.is_dir() or not path.suffix:
+        path /= source.name if source else f"{Path(probe.record.source or 'probe').stem}.exr"
+    return probe_files(path)[0]
+
+
+def _save(probe: Probe, path: Path, force: bool, in_place: bool) -> None:
+    """A file that another program has written to may hold more than its map, so it moves aside first."""
+    statuses = {status_of(file) for file in probe_files(path)}
+    changed_elsewhere = statuses & {Status.EDITED, Status.FOREIGN}
+    if in_place and changed_elsewhere and Status.READ_ONLY not in statuses and not force:
+        move_aside(probe_files(path), path.stem)
+    probe.save(path, force, in_place=in_place)
+
+
+def _history(probe: Probe) -> tuple[Probe, list[Step]]:
+    """The probe that edits start from, and those that lead from there to this one."""
+    original = probe.original or probe
+    return original, [Step.from_json(each) for each in probe.record.edits[len(original.record.edits) :]]
+
+
+def _step(probe: Probe, edits: Edits, plate: Plate | None) -> Step:
+    step = Step(edits)
+    if plate and not shares_camera(plate.photo, probe):
+        camera = camera_for(plate.photo, probe)
+        step = replace(step, photo_lens=(camera.fov_degrees, camera.aspect))
+    if edits.has_pixels:
+        size = plate.size if plate else probe.camera.size
+        require(size, "the probe does not know its photo's size, which pixels are counted in; name it with --photo")
+        step = replace(step, photo_size=size)
+    if edits.match_shadow:
+        require(plate, "--match-shadow reads the photo, which is not beside the probe; name it with --photo")
+        assert plate
+        step = replace(step, shadow_contrast=shadow_contrast(plate, *edits.match_shadow))
+    return step
+
+
+def _rebuilt(original: Probe, steps: Sequence[Step]) -> Probe:
+    if not steps:
+        return original
+    layers = Layers.of(original, needs_key(steps))
+    if any(step.photo_lens for step in steps):
+        layers = replace(layers, has_lens=False)
+    correction = summed(layers, steps)
+    record = replace(original.record, edits=(*original.record.edits, *(step.as_json() for step in steps)))
+    kept = replace(original, radiance=original.radiance.copy())  # the caller may go on to change it in place
+    ambient, key = layers.corrected(correction)
+    return Probe.from_parts(ambient, key, correction.camera, record, white=original.white, edited=True, original=kept)

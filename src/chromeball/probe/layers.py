@@ -1,0 +1,171 @@
+"""A probe taken apart into its scenery and its key light, and put together again with corrections."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from chromeball.light import measures
+from chromeball.light.camera import Camera
+from chromeball.light.colour import luminance
+from chromeball.light.discs import energy_per_irradiance
+from chromeball.light.frame import angle_between, directions, energy, from_directions, resize
+from chromeball.light.glow import Glow
+from chromeball.light.lens import refocus, refocus_rays
+from chromeball.light.lights import Light, half_energy_diameter, split
+from chromeball.light.rotation import rotate
+from chromeball.probe.lighting import has_camera
+from chromeball.probe.probe import Probe
+
+HARD_DEGREES = 5.0
+"""A light no wider than this casts sharp shadows, and has no shape that a reflection would show."""
+_LEAST_GLOW_SHARE = 0.35
+"""A glow is a soft key if it gives this much of the peak irradiance. An overcast zenith gives less."""
+_SAME_PLACE = math.radians(0.05)
+_FEATHER = 0.1
+"""Over this share of the way out from the photo's centre, a moved glow fades in past its edge."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The sum of any number of edits. Directions are in the corrected map's frame, which is its camera's."""
+
+    camera: Camera
+    key: Light | None
+    rotation: Tensor = field(default_factory=lambda: torch.eye(3, dtype=torch.float64))
+    """Of the scenery."""
+    fill: float = 1.0
+    """A factor on the scenery."""
+
+    def rotated(self, rotation: Tensor) -> "Correction":
+        return replace(self, key=self.key and self.key.rotated(rotation), rotation=rotation @ self.rotation)
+
+
+@dataclass(frozen=True)
+class Layers:
+    """In the original's frame and units."""
+
+    scenery: Tensor
+    """All but the key light. Its glow is still in here."""
+    key: Light | None
+    camera: Camera
+    shape: Tensor | None = None
+    """The texels of a wide key such as a window. They stand for it until it is moved or resized."""
+    has_lens: bool = False
+    """Whether the map was made through `camera`'s lens, unlike a panorama."""
+    photo_white: float | None = None
+    """Set if the map shows the photo where the camera looks. What it shows there up to this level is scenery."""
+
+    @classmethod
+    def of(cls, probe: Probe, find_key: bool) -> "Layers":
+        """With `find_key`, a probe that does not know its key light is searched for one."""
+        shows_photo = probe.record.settings.get("finish") and "derived" not in probe.record.settings
+        layers = cls(
+            *probe.parts(),
+            probe.camera,
+            has_lens=has_camera(probe) and probe.record.method != "unwrap",
+            photo_white=probe.white_in() if shows_photo else None,
+        )
+        return layers.with_found_key() if find_key and not layers.key else layers
+
+    def reduced(self, height: int) -> "Layers":
+        height = min(height, len(self.scenery))
+        shape = None if self.shape is None else resize(self.shape, height)
+        return replace(self, scenery=resize(self.scenery, height), shape=shape)
+
+    def lens(self, camera: Camera) -> Camera:
+        """The camera whose lens the map is seen through once it is corrected to `camera`."""
+        return replace(self.camera, fov_degrees=camera.fov_degrees) if self.has_lens else self.camera
+
+    def fill(self, correction: Correction) -> Tensor:
+        """The corrected map without its key light."""
+        key = correction.key
+        if not (self.key and key and self._has_moved(correction)):
+            return self._carried(self.scenery, correction) * correction.fill
+        glow, glowing = self._glow
+        scenery = self._carried(self.scenery - glowing, correction)
+        allowed = 1 - self._in_photo(correction.camera)
+        moved = glow.over(scenery, torch.tensor(key.direction), _up(correction.camera), allowed, energy(glowing))
+        return moved.add_(scenery).mul_(correction.fill)
+
+    def corrected(self, correction: Correction) -> tuple[Tensor, Light | None]:
+        """The ambient map and the key light of the corrected probe."""
+        ambient, key = self.fill(correction), correction.key
+        if self.shape is None or not (key and self.key) or self._has_moved(correction):
+            return ambient, key
+        if key.angular_diameter_degrees != self.key.angular_diameter_degrees:
+            return ambient, key
+        gain = torch.tensor(key.irradiance) / torch.tensor(self.key.irradiance).clamp(min=1e-20)
+        lacking = torch.tensor(self.key.irradiance) == 0
+        brightness = luminance(self.shape)[..., None] * torch.tensor(key.irradiance) / self.key.illuminance
+        return ambient + self._carried(torch.where(lacking, brightness, self.shape * gain), correction), None
+
+    def _carried(self, radiance: Tensor, correction: Correction) -> Tensor:
+        return rotate(refocus(radiance, self.camera, self.lens(correction.camera)), correction.rotation)
+
+    def _has_moved(self, correction: Correction) -> bool:
+        """Whether the key light has left its place in the scenery."""
+        assert self.key and correction.key
+        place = refocus_rays(torch.tensor(self.key.direction), self.camera, self.lens(correction.camera))
+        place = correction.rotation.float() @ place
+        return bool(angle_between(place, torch.tensor(correction.key.direction)) > _SAME_PLACE)
+
+    @cached_property
+    def _glow(self) -> tuple[Glow, Tensor]:
+        """The key light's glow, and the part of the scenery that is."""
+        assert self.key
+        return self._glow_around(torch.tensor(self.key.direction))
+
+    def _glow_around(self, towards: Tensor) -> tuple[Glow, Tensor]:
+        glow = Glow.around(towards, _up(self.camera), self.scenery)
+        return glow, self._beyond_photo(glow.within(self.scenery, towards, _up(self.camera)))
+
+    def with_found_key(self) -> "Layers":
+        lights, rest = split(self.scenery, 1, tolerance=math.inf)
+        if not lights:
+            return self._with_glow_as_key()
+        texel_degrees = 180 / len(self.scenery)
+        if lights[0].angular_diameter_degrees <= max(HARD_DEGREES, 3 * texel_degrees):
+            return replace(self, scenery=rest, key=lights[0])
+        shape = self._beyond_photo(self.scenery - rest)
+        return self._with_shape(shape, torch.tensor(lights[0].direction))
+
+    def _with_glow_as_key(self) -> "Layers":
+        facing, peak = measures.key_light(resize(self.scenery, 32))
+        shape = self._glow_around(facing)[1]
+        if luminance(energy(shape)) <= _LEAST_GLOW_SHARE * peak:
+            return self
+        towards = energy(luminance(resize(shape, 64))[..., None] * directions(64))
+        return self._with_shape(shape, towards / towards.norm())
+
+    def _with_shape(self, shape: Tensor, towards: Tensor) -> "Layers":
+        if not shape.any():
+            return self
+        small = resize(shape, min(len(shape), 128))
+        diameter = half_energy_diameter(small, towards)
+        irradiance = energy(small) / energy_per_irradiance(diameter)
+        key = Light(tuple(towards.tolist()), tuple(irradiance.tolist()), diameter)
+        return replace(self, scenery=self.scenery - shape, key=key, shape=shape)
+
+    def _beyond_photo(self, part: Tensor) -> Tensor:
+        """Some of the scenery's light, less whatever the photo itself shows."""
+        if self.photo_white is None:
+            return part
+        shown = self.scenery.clamp(max=self.photo_white) * self._in_photo(self.camera)[..., None]
+        return part.minimum(self.scenery - shown)
+
+    def _in_photo(self, camera: Camera) -> Tensor:
+        """1 at the texels that show the photo, and 0 away from them."""
+        if self.photo_white is None:
+            return torch.zeros(())
+
+        def weight(rays: Tensor) -> Tensor:
+            return ((1 + _FEATHER - camera.project(rays).abs().amax(-1, keepdim=True)) / _FEATHER).clamp(0, 1)
+
+        return from_directions(len(self.scenery), weight)[..., 0]
+
+
+def _up(camera: Camera) -> Tensor:
+    return camera.to_level()[1]
