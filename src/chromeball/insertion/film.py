@@ -20,8 +20,10 @@ _LEAST_EDGE = 0.008
 """The slope under the coarse blur of a sharp step of 13 levels in 255."""
 _SHARP_VARIANCE = 0.55
 """What the measure gives for a render's own edge, in square pixels, with a margin."""
-_GRAIN_TILE, _GRAIN_TILES = 16, 3000
-_FLATTEST = 0.06
+_SOFTEST = 7.0
+"""An edge that is blurred by more pixels than this is taken for shading."""
+_GRAIN_TILE, _GRAIN_TILES = 16, 1500
+_FLATTEST = 0.03
 """The share of tiles that is taken to show nothing but grain."""
 _COARSEST_GRAIN = 0.15
 """In cycles a pixel. Whatever is coarser belongs to the scene."""
@@ -55,8 +57,10 @@ def measure_grain(plate: Plate, white: float) -> Grain | None:
     power = _spectra((tiles @ _TO_OPPONENT.T).permute(0, 3, 1, 2))
     frequency = torch.fft.fftfreq(_GRAIN_TILE)
     radius = frequency.hypot(frequency[:, None])
-    flattest = power.sum((1, 2, 3)).argsort()[: max(int(_FLATTEST * len(power)), 4)]
-    power = power[flattest].mean(0)
+    variances, flattest = power.mean((1, 2, 3)).topk(max(int(_FLATTEST * len(power)), 4), largest=False)
+    # Tiles of pure grain are all alike. Where the flattest are not, most of what they show is texture.
+    evenness = (1.4 * variances[len(variances) // 6] / variances[-1].clamp(min=1e-12)).clamp(max=1)
+    power = power[flattest].mean(0) * evenness**2
     power = power.minimum(power.mT)  # lines and stripes run one way, and grain does not
     band = (radius - _COARSEST_GRAIN).abs() < 0.05
     power = torch.where(radius < _COARSEST_GRAIN, power[:, band].mean(1)[:, None, None], power)
@@ -71,17 +75,15 @@ def measure_grain(plate: Plate, white: float) -> Grain | None:
 def measure_softness(plate: Plate, white: float, foot_row: float) -> float:
     """How much softer than a render the photo's edges are, as a Gaussian blur's sigma in pixels.
 
-    Ground in the same rows as the object's foot is as far from the lens, so its edges count first.
+    Ground in the same rows as the object's foot is as far from the lens, so its edges count first. They may all be
+    soft shadows, so they count only up to a little more than the whole photo's softness.
     """
     height = plate.size[1]
     reach = max(height // 8, _EDGE_TILE // 2)
-    near_foot = slice(max(int(foot_row) - reach, 0), min(int(foot_row) + reach, height))
-    for rows in (near_foot, slice(0, height)):
-        variances = _edge_variances(_tiles(plate, white, rows, _EDGE_TILE, _EDGE_TILES).mean(-1, keepdim=True))
-        if len(variances) >= 30:
-            sigma = math.sqrt(max(float(variances.quantile(0.3)) - _SHARP_VARIANCE, 0))
-            return min(sigma, max(3.0, 0.0015 * max(plate.size)))
-    return 0.0
+    foot_rows = slice(max(int(foot_row) - reach, 0), min(int(foot_row) + reach, height))
+    overall = _softness(plate, white, slice(0, height)) or 0.0
+    near_foot = _softness(plate, white, foot_rows)
+    return overall if near_foot is None else min(near_foot, 1.5 * overall + 0.3)
 
 
 def softened(rendering: Rendering, sigma: float, ceiling: float) -> Rendering:
@@ -124,6 +126,16 @@ def _tiles(plate: Plate, white: float, rows: slice, side: int, most: int) -> Ten
     return linear_to_srgb(plate.decode(levels) / white).flatten(0, 1)
 
 
+def _softness(plate: Plate, white: float, rows: slice) -> float | None:
+    """None if these rows have too few edges to tell."""
+    grey = _tiles(plate, white, rows, _EDGE_TILE, _EDGE_TILES).mean(-1, keepdim=True)
+    variances = _edge_variances(grey)
+    variances = variances[variances < _SOFTEST**2]
+    if len(variances) < 30:
+        return None
+    return math.sqrt(max(float(variances.quantile(0.4)) - _SHARP_VARIANCE, 0))
+
+
 def _edge_variances(grey: Tensor) -> Tensor:
     """The blur of the strongest edges, in square pixels.
 
@@ -161,7 +173,7 @@ def _spectra(tiles: Tensor) -> Tensor:
     return torch.fft.fft2(tiles, norm="ortho").abs().square()
 
 
-def _noise_like(power: Tensor, side: int = 512) -> Tensor:
+def _noise_like(power: Tensor, side: int = 256) -> Tensor:
     """`(side, side, channels)` of noise with each channel's spectrum."""
     centred = torch.fft.fftshift(power.sqrt(), (-2, -1))
     amplitude = torch.fft.ifftshift(F.interpolate(centred[None], (side, side), mode="bilinear")[0], (-2, -1))

@@ -34,6 +34,6 @@ class Quality:
 
 QUALITIES = {
     "draft": Quality(Budget(40_000, 60_000), Budget(2_500, 20_000), Budget(50_000, 100_000), 128),
-    "normal": Quality(Budget(1_500_000, 3_000_000), Budget(40_000, 700_000), Budget(200_000, 700_000), 512),
+    "normal": Quality(Budget(1_500_000, 3_000_000), Budget(40_000, 450_000), Budget(200_000, 400_000), 512),
     "best": Quality(Budget(16_000_000, 24_000_000), Budget(200_000, 8_000_000), Budget(1_500_000, 8_000_000), 1024),
 }
