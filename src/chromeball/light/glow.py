@@ -58,14 +58,14 @@ class Glow:
         is_brighter = luminance(radiance) > luminance(sky)
         return excess.mul_(share.clamp_(max=1) * is_brighter[..., None])
 
-    def over(self, scenery: Tensor, towards: Tensor, up: Tensor, allowed: Tensor, total: Tensor) -> Tensor:
+    def over(self, scenery: Tensor, towards: Tensor, up: Tensor, total: Tensor) -> Tensor:
         """This glow around another direction, with the RGB energy `total`.
 
-        It lies where `allowed` is 1, and fades over what is darker than the sky, such as a building.
+        It fades over what is darker than the sky, such as a building.
         """
         glow, sky = self._glow_and_sky(len(scenery), towards, up, lift=0)
         openness = (2 * luminance(scenery) / luminance(sky).clamp(min=1e-20)).clamp(0.1, 1)
-        glow = glow * (openness * allowed)[..., None]
+        glow = glow * openness[..., None]
         drawn = max(float(energy(glow)), float(luminance(total)) / _MOST_GATHERING, 1e-20)
         return glow * (total / drawn)
 

@@ -12,6 +12,7 @@ from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.hdr import HDR_SUFFIXES, read_attribute
 from chromeball.light.camera import Camera
 from chromeball.light.lights import Light
+from chromeball.probe.edits import Edits
 from chromeball.probe.record import Record
 
 FORMAT_VERSION = 2
@@ -127,6 +128,8 @@ def _record(values: dict[str, Any]) -> Record:
         known[name] = tuple(known.get(name, ()))
         require(all(isinstance(entry, dict) for entry in known[name]), f"its {name} must be JSON objects")
     record = Record(**known)
+    for edit in record.edits:
+        Edits.among(edit)
     confidence = record.confidence
     require(confidence is None or 0 <= confidence <= 1, f"its confidence must lie between 0 and 1, not {confidence}")
     require(isinstance(record.settings.get("derived", []), list), "its `derived` must be a list of steps")

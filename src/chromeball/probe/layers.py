@@ -86,8 +86,8 @@ class Layers:
             return self._carried(self.scenery, correction) * correction.fill
         glow, glowing = self._glow
         scenery = self._carried(self.scenery - glowing, correction)
-        allowed = 1 - self._in_photo(correction.camera)
-        moved = glow.over(scenery, torch.tensor(key.direction), _up(correction.camera), allowed, energy(glowing))
+        moved = glow.over(scenery, torch.tensor(key.direction), _up(correction.camera), energy(glowing))
+        moved *= 1 - self._in_photo(correction.camera)[..., None]  # the photo shows its own glow
         return moved.add_(scenery).mul_(correction.fill)
 
     def corrected(self, correction: Correction) -> tuple[Tensor, Light | None]:
