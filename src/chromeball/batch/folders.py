@@ -15,9 +15,10 @@ from chromeball.batch.room import check_room
 from chromeball.batch.table import Table
 from chromeball.batch.worker import FolderWorker
 from chromeball.errors import ChromeballError, require
+from chromeball.estimators.corrections import EstimateOptions, split_options
 from chromeball.estimators.engine import Position
 from chromeball.estimators.estimator import Estimator
-from chromeball.estimators.settings import CENTRE, EstimatorOptions, Method, Settings
+from chromeball.estimators.settings import CENTRE, Method, Settings
 from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied, open_executor
 from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import complain, log, track_long
@@ -60,15 +61,16 @@ def estimate_folder(
     workers: int | None = None,
     shard: str | None = None,
     on_probe: Callable[[Path], object] | None = None,
-    **options: Unpack[EstimatorOptions],
+    **options: Unpack[EstimateOptions],
 ) -> Tally:
     """`chromeball estimate`: a probe for each photo in and below the folders, and a row in `chromeball.jsonl`.
 
     A bad photo is logged and recorded, and the rest go on. `on_probe` gets the path of each finished probe.
-    Other keywords are those of `Settings`.
+    Other keywords are those of `Settings`, and the corrections of `edit`.
     """
     parallel = ParallelOptions(scheduler=scheduler, workers=workers, shard=shard)
-    asked = Settings(method=method, **options)  # type: ignore[arg-type]
+    edits, others = split_options(method, options)
+    asked = Settings(method=method, **others)
     require(
         not (workers and ":" in (asked.device or "")),
         "--workers gives each worker a GPU; choose among them with CUDA_VISIBLE_DEVICES, not --device cuda:N",
@@ -81,6 +83,7 @@ def estimate_folder(
         settings=asked,
         positions=list(dict.fromkeys(map(tuple, positions))),  # type: ignore[arg-type]
         fov=fov,
+        edits=edits,
         preview=preview,
         balls=path(keep_balls) if keep_balls else None,
         table_only=table_only,

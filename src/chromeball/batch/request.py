@@ -1,7 +1,7 @@
 """What a job asks for each photo, and the files that this comes to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from chromeball.estimators.engine import Position
 from chromeball.estimators.settings import CENTRE, Settings, ball_label, check_fov, check_position, check_ranges
 from chromeball.estimators.weights import own_file_hashes
 from chromeball.files.hashes import digest
+from chromeball.probe.edits import Edits
 from chromeball.probe.header import sidecar_of
 from chromeball.probe.probe import preview_path
 from chromeball.probe.record import Record
@@ -23,6 +24,7 @@ class EstimateRequest:
     settings: Settings
     positions: Sequence[Position]
     fov: float | None
+    edits: Edits = field(default_factory=Edits)
     preview: bool
     balls: Path | None
     table_only: bool
@@ -47,12 +49,13 @@ class EstimateRequest:
         recorded = {name: float(value) if type(value) is int else value for name, value in settings.recorded().items()}
         positions = [list(map(float, position)) for position in self.positions]
         fov = self.fov and float(self.fov)
-        return digest(settings.method, settings.seed, recorded, fov, positions, own_file_hashes(settings))[:16]
+        causes = [settings.method, settings.seed, recorded, fov, positions, own_file_hashes(settings)]
+        return digest(*causes, *[self.edits.given()] if self.edits else [])[:16]
 
     @cached_property
     def fingerprints(self) -> set[str]:
         """All that an earlier run of this request may have left."""
-        format_1 = format_1_fingerprint(self.settings, self.fov, self.positions)
+        format_1 = None if self.edits else format_1_fingerprint(self.settings, self.fov, self.positions)
         return {self.fingerprint, format_1 or self.fingerprint}
 
     def probe_path(self, job: PhotoJob, position: Position) -> Path:

@@ -23,6 +23,7 @@ from chromeball.files.outputs import Destination, FileKept, Status, encode_png, 
 from chromeball.finish.evidence import Evidence
 from chromeball.parallel.executor import batched
 from chromeball.parallel.prefetch import prefetch_map
+from chromeball.probe.editing import edited_estimate
 from chromeball.probe.header import read_record
 from chromeball.probe.preview import save_preview
 from chromeball.probe.probe import Probe, probe_files, read_job
@@ -161,7 +162,8 @@ class FolderWorker:
         if evidence is None:
             return None
         try:
-            return self.estimator.finished(opened.photo, position, evidence)
+            probe = self.estimator.finished(opened.photo, position, evidence)
+            return edited_estimate(probe, self.request.edits, opened.task.job.photo)
         except ChromeballError as error:
             opened.error = ChromeballError(f"{opened.task.job.photo}: {error}")
             return None

@@ -10,7 +10,20 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from chromeball.cli import estimate, evaluate, example, export, insert, normals, relight, studio, unwrap, verify
+from chromeball.cli import (
+    edit,
+    estimate,
+    evaluate,
+    example,
+    export,
+    info,
+    insert,
+    normals,
+    relight,
+    studio,
+    unwrap,
+    verify,
+)
 from chromeball.cli.options import lists_last
 from chromeball.errors import ChromeballError, cause, explain_out_of_memory
 from chromeball.progress import log
@@ -25,6 +38,8 @@ app = App(
 )
 _COMMANDS: list[Callable[..., object]] = [
     estimate.estimate,
+    edit.edit,
+    info.info,
     unwrap.unwrap,
     export.export,
     insert.insert,

@@ -1,13 +1,27 @@
-from dataclasses import asdict
+import os
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from chromeball.cli.edit_options import Corrections, edit_keywords
 from chromeball.cli.options import Cluster, Options, Output, expand_wildcards, keywords
 from chromeball.errors import ChromeballError
-from chromeball.estimators.settings import CENTRE, check_fov, check_position
+from chromeball.estimators.settings import CENTRE, check_position
 from chromeball.progress import log, show
+
+
+@Parameter(name="*", group="Estimator")
+@dataclass(frozen=True, kw_only=True)
+class MethodOptions(Options):
+    strength: Annotated[float, Parameter(parse=False)] = Options.strength
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateCorrections(Corrections):
+    strength: float | None = None
+    """A factor on all the light. For iterative, turbo-sdedit and turbo-pred: how much of a ball is redrawn (0.8)."""
 
 
 def estimate(
@@ -15,14 +29,14 @@ def estimate(
     /,
     *,
     output: Output = None,
-    fov: float | None = None,
     preview: bool = False,
     keep_balls: Path | None = None,
     position: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     table_only: bool = False,
     batch_size: int | None = None,
     force: bool = False,
-    options: Options | None = None,
+    corrections: EstimateCorrections | None = None,
+    options: MethodOptions | None = None,
     cluster: Cluster | None = None,
 ) -> int:
     """Estimate the HDR lighting of photos: NAME.jpg gives NAME.exr.
@@ -33,10 +47,8 @@ def estimate(
         Photos, or folders of them. A folder also gets a table, chromeball.jsonl, and a rerun skips finished photos.
     output
         An .exr or .hdr file, or a folder. By default, beside each photo.
-    fov
-        Degrees across the photo's longer side. By default from EXIF; else instant estimates it, and the rest take 65.
     preview
-        Also write NAME_preview.png: the photo, the map, and three balls.
+        Also write NAME_preview.png: the photo with its horizon, key light and shadows, the map, and three balls.
     keep_balls
         A folder for the painted balls.
     position
@@ -49,23 +61,24 @@ def estimate(
         Replace any file that is in the way.
     """
     positions = list(map(_position, position)) if position else [CENTRE]
-    check_fov(fov)
 
     from chromeball.batch.folders import estimate_folder
 
+    photos = expand_wildcards(photos)
+    is_one_photo = len(photos) == 1 and not os.path.isdir(photos[0])  # noqa: PTH112 (it never raises)
     tally = estimate_folder(
-        expand_wildcards(photos),
+        photos,
         output,
         table_only=table_only,
-        fov=fov,
         positions=positions,
         preview=preview,
         keep_balls=keep_balls,
         force=force,
         batch_size=batch_size,
-        on_probe=show,
+        on_probe=_show_and_describe if is_one_photo else show,
         **asdict(cluster or Cluster()),
         **keywords(options),
+        **edit_keywords(corrections),
     )
     tables = [table for table in tally.tables if table.exists()]
     for table in tables if table_only else ():
@@ -78,6 +91,14 @@ def estimate(
     if tally.failed and total > 1:
         log.error("error: %d of %d photos were refused", tally.failed, total)
     return 1 if tally.failed or tally.unreadable_folders else 0
+
+
+def _show_and_describe(path: Path) -> None:
+    from chromeball.probe.probe import Probe
+    from chromeball.probe.summary import announce
+
+    announce(Probe.load(path))
+    show(path)
 
 
 def _position(text: str) -> tuple[float, float]:

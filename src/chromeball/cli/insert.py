@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import chromeball
+from chromeball.cli.edit_options import Corrections, edit_keywords
 from chromeball.cli.options import Output
 
 
@@ -18,11 +19,6 @@ def insert(
     size: float | None = None,
     spin: float = 0.0,
     up: Literal["y", "z"] = "y",
-    pitch: float | None = None,
-    fov: float | None = None,
-    camera_height: float | None = None,
-    turn: float = 0.0,
-    strength: float = 1.0,
     expose: Annotated[bool | None, Parameter(negative="--no-expose")] = None,
     holdout: Path | None = None,
     passes: Path | None = None,
@@ -31,6 +27,7 @@ def insert(
     method: str = "auto",
     models: Path | None = None,
     force: bool = False,
+    corrections: Corrections | None = None,
 ) -> None:
     """Stand an object on the ground in a photo, with its shadows and reflections.
 
@@ -52,16 +49,6 @@ def insert(
         Degrees to spin the object, anticlockwise from above.
     up
         The mesh's up axis.
-    pitch
-        Degrees that the camera looks above the horizon. By default the probe's, or 0 with a panorama.
-    fov
-        Degrees across the photo's longer side. By default the probe's, or the photo's own.
-    camera_height
-        Metres above the ground; 1.5 by default.
-    turn
-        Degrees to turn the light to the right.
-    strength
-        A factor on the light.
     expose
         Match the light's brightness to the photo. By default, only if the probe was not made from it.
     holdout
@@ -79,5 +66,5 @@ def insert(
     force
         Replace a file that is not an earlier result for this photo.
     """
-    options = {name: value for name, value in locals().items() if name != "output"}
-    print(chromeball.insert(**options, output=output or photo.parent).path)
+    options = {name: value for name, value in locals().items() if name not in ("output", "corrections")}
+    print(chromeball.insert(**options, **edit_keywords(corrections), output=output or photo.parent).path)

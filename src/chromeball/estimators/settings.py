@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from chromeball.files.photos import PhotoSource
 
 Method = Literal["auto", "instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred", "shading"]
+REDRAWING_METHODS = ("iterative", "turbo-sdedit", "turbo-pred")
+"""Those that paint over an earlier ball, as strongly as `strength` says."""
 CENTRE = (0.5, 0.5)
 """The ball's default position, in shares of the photo's width and height."""
 
@@ -100,7 +102,7 @@ class Settings:
         require(
             16 <= self.diameter <= self.canvas, f"--ball-size must be from 16 to {self.canvas}, not {self.diameter}"
         )
-        if self.method in ("iterative", "turbo-sdedit", "turbo-pred"):
+        if self.method in REDRAWING_METHODS:
             require(
                 self.steps * self.strength + 1e-9 >= 1,
                 f"--strength {self.strength:g} leaves none of the {self.steps} steps",

@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Unpack
 
 from torch import Tensor
 
@@ -24,8 +25,11 @@ from chromeball.insertion.quality import QUALITIES
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.rotation import yaw
-from chromeball.probe.lighting import ProbeSource, adjust, as_probe, camera_for, level, resize, shares_camera
+from chromeball.probe.editing import light_for
+from chromeball.probe.edits import EditOptions, Edits
+from chromeball.probe.lighting import ProbeSource, as_probe, level, resize, shares_camera
 from chromeball.probe.probe import Probe, Record
+from chromeball.probe.summary import announce
 from chromeball.progress import log
 
 _EXTRA_MODULES = ("mitsuba", "trimesh", "DracoPy", "meshopt", "mapbox_earcut", "charset_normalizer")
@@ -41,11 +45,6 @@ def insert(
     size: float | None = None,
     spin: float = 0.0,
     up: str = "y",
-    pitch: float | None = None,
-    fov: float | None = None,
-    camera_height: float | None = None,
-    turn: float = 0.0,
-    strength: float = 1.0,
     expose: bool | None = None,
     holdout: PhotoSource | None = None,
     passes: str | os.PathLike[str] | None = None,
@@ -54,13 +53,14 @@ def insert(
     method: str = "auto",
     models: str | os.PathLike[str] | None = None,
     force: bool = False,
+    **edits: Unpack[EditOptions],
 ) -> Plate:
     """The photo with an object standing in it, saved as well if there is an `output` file or folder.
 
     `object` is a mesh file, `chrome`, `grey`, `glass`, or `balls` for all three. Its foot is at the pixel `at`, counted
-    right and down, and its longest side is `size` metres. Angles are in degrees. `turn` and `strength` change the
-    light. Without a `probe`, one is estimated by `method`. A probe that was not made from this photo is first
-    exposed to it, unless `expose` says otherwise.
+    right and down, and its longest side is `size` metres. Angles are in degrees. Without a `probe`, one is estimated by
+    `method`. A probe that was not made from this photo is first exposed to it, unless `expose` says otherwise. Other
+    keywords correct the light or the camera, as in `edit`.
 
     `holdout` is a mask that is white where the photo is in front of the object. `passes` is a folder for the layers as
     linear EXR files. A `clean` object does not take on the photo's softness and grain.
@@ -70,38 +70,36 @@ def insert(
 
     require(quality in QUALITIES, f"the quality is one of {', '.join(QUALITIES)}, not {quality!r}")
     require(math.isfinite(spin), f"the object's spin must be a number of degrees, not {spin}")
-    require(pitch is None or -90 <= pitch <= 90, f"the pitch must lie between -90 and 90 degrees, not {pitch}")
-    require(camera_height is None or 0 < camera_height < math.inf, "the camera's height must be above 0 metres")
+    asked = Edits.only(edits)
     shapes = _load(object, up, spin)
     plate = read_plate(photo)
-    if fov is None:
+    if asked.fov is None:
         check_not_panorama(plate.photo)
     output = None if output is None else plate.destination(output, force)
     layer_files = [] if passes is None else pass_files(Path(passes), plate)
     Destination(layer_files, {}, force).check()
     mask = None if holdout is None else read_holdout(holdout, plate.size)
-    probe = chromeball.estimate(photo, method, fov, models=models) if probe is None else as_probe(probe)
+    probe = chromeball.estimate(photo, method, asked.fov, models=models) if probe is None else as_probe(probe)
 
-    camera = camera_for(plate.photo, probe)
-    given = {"pitch_degrees": pitch, "fov_degrees": fov, "height_metres": camera_height}
-    camera = replace(camera, **{name: value for name, value in given.items() if value is not None})
+    corrected, camera = light_for(plate, probe, asked)
+    announce(corrected, camera)
     linear = plate.thumbnail(1024)
     low, high = extremes(shapes)
     across, down = open_ground(camera, plate.size, linear) if at is None else map(float, at)
     view = place(camera, plate.size, (across, down), size, high - low)
 
-    if shares_camera(plate.photo, probe):  # its map follows the camera, so a corrected pitch moves its horizon
-        probe = replace(probe, camera=camera)
-        if probe.record.source not in (None, plate.photo.name) and plate.photo.name and pitch is None:
-            log.warning(
-                "using the camera of %s, whose probe this is; --pitch and --fov correct it", probe.record.source
-            )
-    levelled = level(resize(probe, min(2 * len(probe.radiance), 2048)))
+    is_borrowed = plate.photo.name and probe.record.source not in (None, plate.photo.name)
+    if is_borrowed and shares_camera(plate.photo, probe) and asked.pitch is None and not asked.horizon:
+        log.warning("using the camera of %s, whose probe this is; --pitch and --fov correct it", probe.record.source)
     if expose is None:
         expose = not _made_from(probe.record, plate.photo)
-    gain = _exposure(levelled, camera, linear, plate.is_linear) if expose else 1 / plate.unit
+    if expose:  # by the light as it came, or the exposure would undo its corrections
+        uncorrected = corrected if asked == asked.of_camera else light_for(plate, probe, asked.of_camera)[0]
+        gain = _exposure(_levelled(uncorrected), camera, linear, plate.is_linear)
+    else:
+        gain = 1.0 if plate.is_linear else 1 / probe.white_in(plate.photo)
     white = plate.photo.scale if plate.is_linear else 1.0
-    light = Illumination.of(adjust(levelled, turn, strength), gain, white)
+    light = Illumination.of(_levelled(corrected), gain, white)
     rendering = render(shapes, view, light, linear, QUALITIES[quality])
     if not clean and (softness := measure_softness(plate, white, down)):
         rendering = softened(rendering, softness, ceiling=1e6 * white if plate.is_linear else 2.0)
@@ -109,7 +107,7 @@ def insert(
 
     recipe = {"object": Path(object).name, "probe": probe.record.source, "method": probe.record.method}
     placing = {"at": [across, down], "size": size, "spin": spin, "up": up, "camera": asdict(camera)}
-    lighting = {"turn": turn, "strength": strength, "expose": expose, "quality": quality}
+    lighting = {"edits": asked.given(), "expose": expose, "quality": quality}
     recipe |= placing | lighting | {"holdout": mask is not None, "clean": clean}
     if layer_files:
         save_passes(compositor, layer_files, recipe, force)
@@ -123,6 +121,10 @@ def _load(source: str | os.PathLike[str], up: str, spin_degrees: float) -> Shape
     if isinstance(source, str) and source in BALLS:
         return [ball.spun(yaw(-spin_degrees)) for ball in row_of_balls(source)]
     return [part.spun(yaw(-spin_degrees)) for part in read_mesh(Path(source), up)]
+
+
+def _levelled(probe: Probe) -> Probe:
+    return level(resize(probe, min(2 * len(probe.radiance), 2048)))
 
 
 def _made_from(record: Record, photo: Photo) -> bool:

@@ -17,6 +17,8 @@ _RANGES = {
     "key_strength": (0, 1e6),
     "key_kelvin": (1000, 40000),
     "fill": (0, 1e6),
+    "strength": (0, 1e12),
+    "camera_height": (0, 1e6),
     "pitch": (-90, 90),
     "roll": (-180, 180),
 }
@@ -61,6 +63,7 @@ class Edits:
     def __post_init__(self) -> None:
         for name, value in self.given().items():
             object.__setattr__(self, name, _cleaned(name, value))
+        require(self.camera_height is None or self.camera_height > 0, "the camera's height must be above 0 metres")
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             require(
@@ -72,7 +75,6 @@ class Edits:
             self.strength is None or self.strength > 0, f"the light's strength must be above 0, not {self.strength}"
         )
         require(self.fov is None or 0 < self.fov < 180, f"the field of view must lie between 0 and 180, not {self.fov}")
-        require(self.camera_height is None or self.camera_height > 0, "the camera's height must be above 0 metres")
         aims = [flag(name) for name in ("key", "key_at", "shadow") if getattr(self, name)]
         require(len(aims) < 2, f"{' and '.join(aims)} each set the key light's direction; give one of them")
         tilted = self.pitch is not None or self.roll is not None
@@ -84,12 +86,17 @@ class Edits:
         return cls(**{name: values[name] for name in EDIT_NAMES if name in values})
 
     @classmethod
+    def split(cls, values: Mapping[str, Any]) -> tuple["Edits", dict[str, Any]]:
+        """The edits among some keywords, and the other keywords."""
+        return cls.among(values), {name: value for name, value in values.items() if name not in EDIT_NAMES}
+
+    @classmethod
     def only(cls, values: Mapping[str, Any]) -> "Edits":
         """From keywords that must all be edits."""
-        unknown = sorted(values.keys() - EDIT_NAMES)
+        edits, unknown = cls.split(values)
         if unknown:
-            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-        return cls.among(values)
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        return edits
 
     def given(self) -> dict[str, Any]:
         """Those that are set, as keywords."""
@@ -105,6 +112,12 @@ class Edits:
             for repeat in value if name == "shadow" else [value]:
                 words += [flag(name), *_spelled(repeat)]
         return shlex.join(words)
+
+    @property
+    def of_camera(self) -> "Edits":
+        """Without those that change the light."""
+        names = ("fov", "pitch", "roll", "camera_height", "horizon")
+        return Edits(**{name: getattr(self, name) for name in names})
 
     @property
     def has_pixels(self) -> bool:

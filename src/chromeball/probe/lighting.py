@@ -12,6 +12,7 @@ from chromeball.files.photos import Photo
 from chromeball.light import frame, harmonics, rotation
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.light.lights import Light, split
+from chromeball.probe.edits import Edits
 from chromeball.probe.probe import Probe
 
 ProbeSource = Probe | str | os.PathLike[str]
@@ -69,8 +70,7 @@ def level(probe: ProbeSource) -> Probe:
 
 def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
     """The light turned to the right about the true vertical, and multiplied by `strength`."""
-    require(math.isfinite(turn_degrees), f"the light's turn must be a number of degrees, not {turn_degrees}")
-    require(0 < strength < math.inf, f"the light's strength must be above 0, not {strength:g}")
+    Edits(turn=turn_degrees, strength=strength)  # refuses what `edit` refuses
     probe = as_probe(probe)
     (ambient, key), to_level = probe.parts(), probe.camera.to_level()
     turn = to_level.T @ rotation.yaw(turn_degrees) @ to_level

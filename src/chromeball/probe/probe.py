@@ -16,17 +16,16 @@ from torch import Tensor
 
 from chromeball.checks import finite
 from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.hashes import content_hash
 from chromeball.files.hdr import HDR_SUFFIXES, TIFF_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
 from chromeball.files.marks import BLANK_MARK, Role
 from chromeball.files.outputs import Destination
 from chromeball.files.panoramas import check_seam
 from chromeball.files.photos import Photo
-from chromeball.files.sources import sha256
 from chromeball.light.camera import Camera
 from chromeball.light.discs import add_light, remove_light
 from chromeball.light.lights import Light
 from chromeball.probe.header import ATTRIBUTE, Header, read_header, sidecar_of
-from chromeball.probe.header import read_record as read_record
 from chromeball.probe.record import Record
 from chromeball.progress import log
 
@@ -164,10 +163,10 @@ class Probe:
         )
         if (header := read_header(path)) is None:
             check_seam(path, radiance)
-            return cls.from_parts(radiance, None, Camera(), Record(path.name, sha256(path)), white=None)
+            return cls.from_parts(radiance, None, Camera(), Record(path.name, content_hash(path)), white=None)
 
         if header.map_sha256:
-            same_pixels = header.map_sha256 == sha256(path)
+            same_pixels = header.map_sha256 == content_hash(path)
         else:
             same_pixels = header.pixels_crc32 in (None, zlib.crc32(radiance.numpy().data))
         if not same_pixels:
@@ -205,11 +204,8 @@ class Probe:
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """All that made it, by which outputs are told apart. The record of an estimate stands for its pixels."""
-        recipe = {**asdict(self.record), "camera": asdict(self.camera)}
-        if self.edited or self.white is None:
-            recipe["pixels_crc32"] = zlib.crc32(self.radiance.data)
-        return recipe
+        """All that made it, by which outputs are told apart."""
+        return {**asdict(self.record), "camera": asdict(self.camera), "pixels_crc32": zlib.crc32(self.radiance.data)}
 
     @property
     def role(self) -> Role:
@@ -233,11 +229,6 @@ class Probe:
 def read_job(path: Path) -> str | None:
     """The `job` that a probe was saved with."""
     return read_attribute(path, _JOB_ATTRIBUTE)
-
-
-def check_destination(path: Path, record: Record, force: bool) -> None:
-    """Refuses a path that an estimate cannot, or may not, be saved to."""
-    Destination(probe_files(path), {}, force).check()
 
 
 def probe_files(path: Path) -> list[Path]:

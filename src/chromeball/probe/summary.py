@@ -1,5 +1,6 @@
 """What a probe holds, in plain words and as JSON."""
 
+import logging
 import math
 from dataclasses import asdict
 from typing import Any
@@ -47,14 +48,16 @@ def info(probe: ProbeSource) -> dict[str, Any]:
     }
 
 
-def describe(probe: Probe) -> str:
-    """One line: where the key light is, whether it is hard, how sure that is, and the camera."""
-    return _sentence(probe, main_light(probe))
+def describe(probe: Probe, camera: Camera | None = None) -> str:
+    """One line: where the key light is, whether it is hard, how sure that is, and its camera or another."""
+    return _sentence(probe, main_light(probe), camera)
 
 
-def announce(probe: Probe) -> None:
+def announce(probe: Probe, camera: Camera | None = None) -> None:
     """Logs `describe`, and how to correct a key light that is in doubt."""
-    log.info("%s", describe(probe))
+    if not log.isEnabledFor(logging.INFO):
+        return
+    log.info("%s", describe(probe, camera))
     confidence = _confidence(probe)
     if confidence is not None and confidence < LOW_CONFIDENCE:
         log.info(
@@ -113,12 +116,12 @@ def camera_words(camera: Camera) -> str:
     return f"camera: {lens}, pitch {pitch}°, roll {roll}°, height {camera.height_metres:.3g} m"
 
 
-def _sentence(probe: Probe, key: Light | None) -> str:
+def _sentence(probe: Probe, key: Light | None, camera: Camera | None = None) -> str:
     confidence = _confidence(probe)
     sureness = "" if confidence is None else f", confidence {confidence:.0%}"
     if _was_aimed(probe):
         sureness = ", as corrected"
-    return f"{key_words(key)}{sureness}; {camera_words(probe.camera)}"
+    return f"{key_words(key)}{sureness}; {camera_words(camera or probe.camera)}"
 
 
 def _place_words(azimuth: float, elevation: float) -> str:
