@@ -202,7 +202,7 @@ def test_broken_meshes_are_refused(tmp_path, name, content, message):
         ({"size": 0}, "above 0 metres"),
         ({"size": 50}, "would hold the camera"),
         ({"camera_height": -1}, "above 0 metres"),
-        ({"strength": float("nan")}, "above 0"),
+        ({"strength": float("nan")}, "finite number"),
         ({"output": "a.gif"}, "saved as .png"),
     ],
 )
