@@ -37,7 +37,7 @@ def _remedy(path: Path) -> str:
     return f"to fetch it anew, delete {' and '.join(files)}" if files else "check that it is the right one, and whole"
 
 
-def load_model(kind: Any, folder: Path, **options: Any) -> Any:
+def load_model(kind: Any, folder: Path) -> Any:
     """A frozen diffusers or transformers model, on the CPU in the precision that it is stored in.
 
     Its weights are mapped from the file, not copied, so moving it with `to` never holds them twice.
@@ -51,7 +51,6 @@ def load_model(kind: Any, folder: Path, **options: Any) -> Any:
             dtype=torch.float16 if half else torch.float32,
             local_files_only=True,
             output_loading_info=True,
-            **options,
         )
     missing = sorted(report["missing_keys"])
     require(not missing, f"{folder}: the checkpoint lacks {len(missing)} of its tensors, such as {missing[:1]}")

@@ -25,9 +25,10 @@ class PaintJob:
     def paint(self, how: Pass, over: Tensor | None = None, seeds: int = 1) -> Tensor:
         """`seeds` brackets, painted on the photo or, exposure by exposure, on the photo with a bracket pasted in."""
         settings = self.settings
-        canvases = (
-            [self.canvas] * len(settings.ev) if over is None else [self.place.paste(self.canvas, ball) for ball in over]
-        )
+        if over is None:
+            canvases = [self.canvas] * len(settings.ev)
+        else:
+            canvases = [self.place.paste(self.canvas, ball) for ball in over]
         balls = [
             BallRequest(canvas, settings.seed + offset, ev)
             for offset in range(seeds)
@@ -97,4 +98,5 @@ def _exposure(timestep: int) -> str:
 def _median(brackets: Tensor) -> Tensor:
     """Of each pixel and channel. An even count takes the mean of the middle two, truncated."""
     ordered = brackets.sort(0).values
-    return ((ordered[(len(ordered) - 1) // 2].short() + ordered[len(ordered) // 2]) // 2).to(torch.uint8)
+    lower, upper = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+    return ((lower.short() + upper) // 2).to(torch.uint8)

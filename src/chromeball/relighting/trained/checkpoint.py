@@ -67,7 +67,10 @@ class TrainedRelighter:
             # Flux overflows float16, like the VAE.
             dtypes = {"vae": vae_precision(device)}
             dtypes["model"] = dtypes["vae"] if family is MappedFlux else precision(device)
-            weights = {name: file.get_tensor(name).to(device, dtypes[name.split(".")[0]]) for name in file.keys()}  # noqa: SIM118
+            weights = {}
+            for name in file.keys():  # noqa: SIM118
+                part = name.partition(".")[0]
+                weights[name] = file.get_tensor(name).to(device, dtypes[part])
             _together(model, vae).eval().requires_grad_(False).load_state_dict(weights, assign=True)
             return cls(model, map_autoencoder(vae), note["size"])
 

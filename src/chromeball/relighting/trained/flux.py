@@ -72,7 +72,8 @@ class MappedFlux(MapModel):
 
     def corrupt(self, clean: Tensor, noise: Tensor, draws: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Shares of noise are logit-normal, and shifted as in sampling."""
-        shares = shifted(torch.special.ndtri(draws).sigmoid(), clean)
+        normal = torch.special.ndtri(draws.cpu()).to(clean.device)  # Apple's GPUs lack this function
+        shares = shifted(normal.sigmoid(), clean)
         return torch.lerp(clean, noise, shares.view(-1, 1, 1, 1)), 1000 * shares, noise - clean
 
     def schedule(self, steps: int, latents: Tensor) -> Schedule:

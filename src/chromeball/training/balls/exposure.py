@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -20,7 +20,7 @@ from chromeball.light.exposure import gain_to
 from chromeball.light.frame import lookup, resize
 from chromeball.light.rotation import yaw
 from chromeball.training.balls.duplicates import find_duplicates, read_panorama
-from chromeball.training.balls.settings import Crops
+from chromeball.training.balls.settings import CropOptions, Crops
 from chromeball.training.balls.sources import Paths, gather
 from chromeball.training.balls.staging import centred, tone_mapped
 from chromeball.training.shards import DatasetSource, Sample, build_dataset
@@ -35,23 +35,24 @@ def exposure_dataset(
     scheduler: str | None = None,
     workers: int | None = None,
     shard: str | None = None,
-    **settings: Any,
+    **options: Unpack[CropOptions],
 ) -> Path:
     """Makes, or finishes, a dataset for `train_exposure` from folders of panoramas. Keywords are those of `Crops`."""
-    options, sources = Crops(**settings), gather(panoramas, find_panoramas)
+    settings = Crops(**options)
+    sources = gather(panoramas, find_panoramas)
     require_extra("finding duplicates", "train", "imagehash")
     return build_dataset(
         Path(output),
         "exposure",
-        asdict(options),
+        asdict(settings),
         sources,
-        partial(_Cropper, options),
-        seed=options.seed,
-        per_shard=max(1, _SAMPLES_PER_SHARD // options.crops),
+        partial(_Cropper, settings),
+        seed=settings.seed,
+        per_shard=max(1, _SAMPLES_PER_SHARD // settings.crops),
         scheduler=scheduler,
         workers=workers,
         shard=shard,
-        survey=partial(find_duplicates, sources, options.duplicate_distance),
+        survey=partial(find_duplicates, sources, settings.duplicate_distance),
     )
 
 
@@ -67,14 +68,14 @@ class _Cropper:
         return source.name, read_panorama(source.path)
 
     def samples(self, read: tuple[str, Tensor], seed: int) -> Iterator[Sample]:
-        (name, panorama), options, chance = read, self.options, random.Random(seed)
+        name, panorama = read
+        options, rng = self.options, random.Random(seed)
         # No finer than the rays, so that no light falls between them.
-        scene, mirrored = (
-            resize(panorama, min(len(panorama), rows))
-            for rows in (round(options.canvas * 180 / options.fov), 2 * self.place.size)
-        )
+        scene = resize(panorama, min(len(panorama), round(options.canvas * 180 / options.fov)))
+        mirrored = resize(panorama, min(len(panorama), 2 * self.place.size))
         for index in range(options.crops):
-            degrees, ev = index * 360 / options.crops, chance.uniform(options.darkest_ev, 0)
+            degrees = index * 360 / options.crops
+            ev = rng.uniform(options.darkest_ev, 0)
             view = lookup(scene, self.rays @ yaw(degrees).T)
             gain = gain_to(view, 99, 0.9**PAPER_GAMMA)
             fine = (lookup(mirrored, self.reflections @ yaw(degrees).T) * (gain * 2**ev)).clamp(max=1)

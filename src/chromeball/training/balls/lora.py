@@ -3,22 +3,24 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from chromeball.errors import require_extra
 from chromeball.models.table import LORA_FILE
-from chromeball.training.balls.settings import ExposureTraining, TurboTraining
+from chromeball.training.balls.settings import ExposureTraining, LoraOptions, TurboTraining
 from chromeball.training.dataset import Dataset
 
 
-def train_exposure(data: str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> Path:
+def train_exposure(
+    data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Unpack[LoraOptions]
+) -> Path:
     """Trains, or resumes, in a folder, and gives the LoRA's path. Keywords are those of `ExposureTraining`."""
-    return _train("exposure", Path(data), Path(output), ExposureTraining(**settings))
+    return _train("exposure", Path(data), Path(output), ExposureTraining(**options))
 
 
-def train_turbo(data: str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> Path:
+def train_turbo(data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Unpack[LoraOptions]) -> Path:
     """As `train_exposure`, with the keywords of `TurboTraining`."""
-    return _train("turbo", Path(data), Path(output), TurboTraining(**settings))
+    return _train("turbo", Path(data), Path(output), TurboTraining(**options))
 
 
 def _train(kind: str, folder: Path, output: Path, options: ExposureTraining) -> Path:

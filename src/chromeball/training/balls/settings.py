@@ -1,10 +1,11 @@
 """The options of the two LoRAs and of the exposure dataset, with the paper's values. Imports nothing heavy."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from chromeball.errors import require
 from chromeball.estimators.settings import Settings, check_ranges
+from chromeball.training.options import TrainingOptions
 from chromeball.training.settings import Training
 
 
@@ -31,6 +32,28 @@ class Crops:
         )
         painting = Settings(canvas=self.canvas, ball_size=self.ball_size, seed=self.seed)
         object.__setattr__(self, "ball_size", painting.diameter)
+
+
+class CropOptions(TypedDict, total=False):
+    """The fields of `Crops`, as keywords."""
+
+    crops: int
+    canvas: int
+    ball_size: int | None
+    fov: float
+    darkest_ev: float
+    duplicate_distance: int
+    seed: int
+
+
+class LoraOptions(TrainingOptions, total=False):
+    """The fields of `ExposureTraining` and `TurboTraining`, as keywords."""
+
+    rank: int
+    timesteps: tuple[int, int]
+    prompt: str
+    dark_prompt: str
+    base: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from chromeball.batch.jobs import find_photos
 from chromeball.errors import require
 from chromeball.estimators.painted.engine import DiffusionEngine
 from chromeball.estimators.painted.recipes import median_rounds
 from chromeball.estimators.painted.setup import checkpoints, locate
-from chromeball.estimators.settings import CENTRE, Settings
+from chromeball.estimators.settings import CENTRE, EstimatorOptions, Settings
 from chromeball.files.hashes import digest, format_1_hash, weights_hash
 from chromeball.files.photos import Photo, check_not_panorama
 from chromeball.light.exposure import merge_luminance
@@ -35,13 +35,14 @@ def turbo_dataset(
     scheduler: str | None = None,
     workers: int | None = None,
     shard: str | None = None,
-    **settings: Any,
+    **keywords: Unpack[EstimatorOptions],
 ) -> Path:
     """Makes, or finishes, a dataset for `train_turbo` from folders of photos, which training then draws on equally.
 
     `photos` takes only that many, evenly from the folders. Other keywords are those of `Settings`, for `iterative`.
     """
-    options, parts = Settings(method="iterative", **settings), ParallelOptions(shard=shard).part[1]
+    options = Settings(method="iterative", **keywords)  # type: ignore[arg-type]
+    _, parts = ParallelOptions(shard=shard).part
     require(
         photos is None or (isinstance(photos, int) and photos > 0),
         f"--photos must be a whole number above zero, not {photos!r}",
@@ -80,7 +81,8 @@ class _Medians:
         return source.name, photo
 
     def samples(self, read: tuple[str, Photo], seed: int) -> Iterator[Sample]:
-        (name, photo), evs = read, self.painting.settings.ev
+        name, photo = read
+        evs = self.painting.settings.ev
         self.painting.prepare(self.photos)
         job, bracket = self.painting.paint(photo, CENTRE, median_rounds, seed)
         ball = merge_luminance(bracket / 255, evs) / 2 ** max(evs)

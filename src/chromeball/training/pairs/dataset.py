@@ -4,16 +4,16 @@ import os
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 
 from chromeball.batch.jobs import find_photos
 from chromeball.errors import ChromeballError, require, require_extra
-from chromeball.estimators.settings import Settings
+from chromeball.estimators.settings import EstimatorOptions, Method, Settings
 from chromeball.estimators.weights import own_file_hashes
 from chromeball.files.hashes import content_hash, digest
 from chromeball.files.outputs import save_png
@@ -36,23 +36,28 @@ def relight_dataset(
     source: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
+    size: int = Pairing.size,
+    repeats: int = Pairing.repeats,
+    shadows: Path | None = None,
+    ball_share: float | None = None,
+    method: Method = "auto",
     scheduler: str | None = None,
     workers: int | None = None,
     shard: str | None = None,
-    **options: Any,
+    **options: Unpack[EstimatorOptions],
 ) -> Path:
     """Makes or resumes a dataset from a folder of photos, of subjects under known lights, or of both.
 
-    Options are `Pairing`'s and, for the chrome ball, `Settings`'s, where `auto` always means `turbo`.
+    `Pairing` describes the first four keywords; `size` is in pixels. `method` and `options` are the `Estimator`'s,
+    for the chrome ball, and `auto` always means `turbo`.
     """
     source, output = Path(source), Path(output)
-    pairing = Pairing(**{field.name: options.pop(field.name) for field in fields(Pairing) if field.name in options})
-    ball = Settings(**options)
+    pairing = Pairing(size=size, repeats=repeats, shadows=shadows, ball_share=ball_share)
+    ball = Settings(method="turbo" if method == "auto" else method, **options)  # type: ignore[arg-type]
     require(ball.method != "shading", "--method chooses the chrome ball; for maps from normals, give --ball-share 0")
-    ball = replace(ball, method="turbo" if ball.method == "auto" else ball.method)
     check_folder(output)
-    shadows = _shadows(pairing.shadows)
-    found = [files for files in find_files(source) if files.picture not in shadows]
+    masks = _shadows(pairing.shadows)
+    found = [files for files in find_files(source) if files.picture not in masks]
     photos = [files for files in found if files.lightings is None]
     blocks = [tuple(photos[first : first + PER_SHARD]) for first in range(0, len(photos), PER_SHARD)]
     sources = [_source(files, block) for block in blocks for files in block]
@@ -62,13 +67,13 @@ def relight_dataset(
     if photos:
         require_extra("making pairs from photos", "train", "scipy")
         settings |= {"ball_share": pairing.ball_share, "shadows": None}
-        if shadows:
-            settings["shadows"] = digest({name: content_hash(path) for path, name in shadows.items()})
-            format_1["shadows"] = digest(*shadows.values())
+        if masks:
+            settings["shadows"] = digest({name: content_hash(path) for path, name in masks.items()})
+            format_1["shadows"] = digest(*masks.values())
         if pairing.ball_share != 0:
             settings |= {"method": ball.method, **ball.recorded(), "weights": digest(own_file_hashes(ball))}
             format_1["weights"] = None
-    start = partial(_Maker, pairing, ball.absolute(), list(shadows), len(photos))
+    start = partial(_Maker, pairing, ball.absolute(), list(masks), len(photos))
     build_dataset(
         output,
         KIND,
@@ -112,18 +117,19 @@ class _Maker:
 
     def read(self, source: DatasetSource) -> tuple[str, Iterable[Sample]] | ModelError:
         files: Files = source.details[0]
-        chance = random.Random(seed_from(self.ball.seed, "degraded", files.name))
+        rng = random.Random(seed_from(self.ball.seed, "degraded", files.name))
         if files.lightings is not None:
-            return files.name, self.lightings.read(files, self.pairing.repeats, chance)
+            return files.name, self.lightings.read(files, self.pairing.repeats, rng)
         try:
-            return files.name, self.photos.samples(self.photos.survey(files), source.details[1], chance)
+            return files.name, self.photos.samples(self.photos.survey(files), source.details[1], rng)
         except ModelError as error:
             return error  # raised here, it would only skip the photo
 
     def samples(self, read: tuple[str, Iterable[Sample]] | ModelError, seed: int) -> Iterator[Sample]:
         if isinstance(read, ModelError):
             raise read
-        (name, samples), generator = read, torch.Generator().manual_seed(seed)
+        name, samples = read
+        generator = torch.Generator().manual_seed(seed)
         for sample in samples:
             first, second = split(sample["map.npy"], generator)
             yield sample | {"l1.npy": first, "l2.npy": second, "json": {"source": name, **sample["json"]}}

@@ -26,40 +26,42 @@ def degrade(
     mask: Tensor,
     light: Callable[[], Tensor],
     shadow: Callable[[], Tensor],
-    chance: random.Random,
+    rng: random.Random,
 ) -> Tensor:
     """Linear colours. Each call of `light` gives a random map of radiance, and each of `shadow` a random mask."""
     subject = mask >= mask.max() / 2
 
     def turned() -> Tensor:
-        return oriented(light(), chance.uniform(0, 360), chance.random() < 0.5)
+        return oriented(light(), rng.uniform(0, 360), rng.random() < 0.5)
 
     def shading(least: float, most: float) -> Tensor:
         """Each map has its own photo's exposure, so its brightness on this subject is drawn afresh."""
         colours = shading_at(conditioning_map(turned()), normals)
         level = percentile(luminance(colours[subject]), 75).clamp(min=1e-20)
-        return colours * (least * (most / least) ** chance.random() / level)
+        return colours * (least * (most / least) ** rng.random() / level)
 
-    soft, hard = shading(0.5, 1.3), torch.lerp(shading(0.05, 0.4), shading(0.8, 1.8), shadow())
-    matte = albedo * soft.lerp(hard, chance.uniform(0.3, 1))
-    return matte + keep_some(highlights(turned(), normals, subject, chance) * shadow(), chance)
+    soft = shading(0.5, 1.3)
+    hard = torch.lerp(shading(0.05, 0.4), shading(0.8, 1.8), shadow())
+    matte = albedo * soft.lerp(hard, rng.uniform(0.3, 1))
+    return matte + keep_some(highlights(turned(), normals, subject, rng) * shadow(), rng)
 
 
-def highlights(radiance: Tensor, normals: Tensor, subject: Tensor, chance: random.Random) -> Tensor:
+def highlights(radiance: Tensor, normals: Tensor, subject: Tensor, rng: random.Random) -> Tensor:
     """The brightest tenth of a glossy reflection, which falls into separate spots."""
-    reflection = shade(_gloss(chance.choice(_ROUGHNESSES)), radiance).view(SIDE, SIDE, 3)
+    reflection = shade(_gloss(rng.choice(_ROUGHNESSES)), radiance).view(SIDE, SIDE, 3)
     reflection = shading_at(reflection, normals) * subject[..., None]
     level = luminance(reflection).clamp(min=1e-20)
     excess = (level - 1.001 * percentile(level[subject], 90)).clamp(min=0)
-    return reflection / level[..., None] * (chance.uniform(0.2, 1) * excess / excess.max().clamp(min=1e-20))[..., None]
+    brightness = rng.uniform(0.2, 1) * excess / excess.max().clamp(min=1e-20)
+    return reflection / level[..., None] * brightness[..., None]
 
 
-def keep_some(shine: Tensor, chance: random.Random) -> Tensor:
+def keep_some(shine: Tensor, rng: random.Random) -> Tensor:
     """Each connected region is kept or dropped whole."""
     from scipy import ndimage  # an extra, which rendered pairs do without
 
     regions, count = ndimage.label((shine.amax(-1) > 0).numpy(), [[1] * 3] * 3)
-    kept = torch.tensor([False] + [chance.random() >= DROPPED for _ in range(count)])
+    kept = torch.tensor([False] + [rng.random() >= DROPPED for _ in range(count)])
     return shine * kept[torch.from_numpy(regions)][..., None]
 
 

@@ -7,6 +7,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
@@ -21,7 +22,7 @@ from chromeball.training.samples import Sample
 _KEPT_PIXELS, _SPARE_TRIES = 2**24, 16
 
 
-class Lighting(NamedTuple):
+class LitPicture(NamedTuple):
     picture: Path
     size: tuple[int, int]
     target: Tensor
@@ -34,15 +35,15 @@ class Lightings:
     """Keeps the last pictures that it read, for each is both a target and others' degraded picture."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.kept = size, dict[Path, Lighting]()
+        self.size, self.kept = size, dict[Path, LitPicture]()
 
-    def read(self, files: Files, repeats: int, chance: random.Random) -> list[Sample]:
+    def read(self, files: Files, repeats: int, rng: random.Random) -> list[Sample]:
         require(
             "light" in files.beside,
             f"{files.picture}: has no {files.picture.stem}.light.exr, but its neighbours have lights",
         )
         own = self._lighting(files)
-        others = list(islice(self._others(files, own, repeats + _SPARE_TRIES, chance), repeats))
+        others = list(islice(self._others(files, own, repeats + _SPARE_TRIES, rng), repeats))
         require(
             others,
             f"{files.picture}: no other lighting in its folder has its size and outline; "
@@ -59,14 +60,14 @@ class Lightings:
             for other in islice(cycle(others), repeats)
         ]
 
-    def _others(self, files: Files, own: Lighting, tries: int, chance: random.Random) -> Iterator[Lighting]:
+    def _others(self, files: Files, own: LitPicture, tries: int, rng: random.Random) -> Iterator[LitPicture]:
         assert files.lightings is not None
-        for each in chance.sample(files.lightings, min(tries, len(files.lightings))):
+        for each in rng.sample(files.lightings, min(tries, len(files.lightings))):
             with suppress(ChromeballError):  # it is named when its own turn comes
                 if each.picture != files.picture and _alike(own, other := self._lighting(each)):
                     yield other
 
-    def _lighting(self, files: Files) -> Lighting:
+    def _lighting(self, files: Files) -> LitPicture:
         if files.picture not in self.kept:
             if len(self.kept) == min(_KEPT_PIXELS // self.size**2, 256):
                 del self.kept[next(iter(self.kept))]
@@ -75,10 +76,11 @@ class Lightings:
             pictures = shown(subject), over_grey(subject.image, subject.matte)
             target, cutout = (square_picture(picture, self.size) for picture in pictures)
             mask = square_mask(subject, self.size)
-            self.kept[files.picture] = Lighting(files.picture, subject.plate.size, target, cutout, mask, light)
+            self.kept[files.picture] = LitPicture(files.picture, subject.plate.size, target, cutout, mask, light)
         return self.kept[files.picture]
 
 
-def _alike(first: Lighting, second: Lighting) -> bool:
-    shared, either = (join(second.mask).sum() for join in (first.mask.minimum, first.mask.maximum))
+def _alike(first: LitPicture, second: LitPicture) -> bool:
+    shared = torch.minimum(first.mask, second.mask).sum()
+    either = torch.maximum(first.mask, second.mask).sum()
     return first.size == second.size and bool(shared >= 0.9 * either)

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -35,7 +36,7 @@ from chromeball.training.records import seed_from
 from chromeball.training.samples import Sample
 
 BALL_SHARE = 0.3
-_FEWEST_LENDERS = 8
+_SMALLEST_POOL = 8
 
 
 class ModelError(ChromeballError):
@@ -62,7 +63,7 @@ class Photos:
 
     @cached_property
     def estimator(self) -> Estimator:
-        return Estimator(**vars(self.ball))
+        return Estimator(**vars(replace(self.ball, device=str(self.device))))
 
     @cached_property
     def matting(self) -> Matting:
@@ -88,19 +89,22 @@ class Photos:
             radiance = self.lights[files.name] = self._ball(passes) if self.uses_ball(files) else self._shaded(passes)
         return Survey(files, passes, mask, radiance)
 
-    def samples(self, survey: Survey, block: Sequence[Files], chance: random.Random) -> Iterator[Sample]:
+    def samples(self, survey: Survey, block: Sequence[Files], rng: random.Random) -> Iterator[Sample]:
         """The random maps are those of the photos in `block`: mostly earlier ones, which are known already."""
         subject, size = survey.passes.subject, self.pairing.size
         self.lights = {files.name: self.lights[files.name] for files in block if files.name in self.lights}
-        lenders = block[: max(block.index(survey.files) + 1, _FEWEST_LENDERS)]
+        light_pool = block[: max(block.index(survey.files) + 1, _SMALLEST_POOL)]
         assert survey.passes.normals is not None
         normals = F.normalize(square_field(survey.passes.normals, size), dim=-1)
-        target, light = square_picture(shown(subject), size), conditioning_map(survey.radiance)
-        albedo, matte = cache(partial(self._albedo, survey.passes)), survey.mask / 255
-        draws = partial(self._borrowed, lenders, chance), partial(self.shadows, size, chance)
+        target = square_picture(shown(subject), size)
+        light = conditioning_map(survey.radiance)
+        albedo = cache(partial(self._albedo, survey.passes))
+        matte = survey.mask / 255
+        random_light = partial(self._random_light, light_pool, rng)
+        random_shadow = partial(self.shadows, size, rng)
         for _ in range(self.pairing.repeats):
-            choice = chance.choices(list(ALBEDOS), list(ALBEDOS.values()))[0]
-            linear = degrade(albedo(choice), normals, matte, *draws, chance)
+            choice = rng.choices(list(ALBEDOS), list(ALBEDOS.values()))[0]
+            linear = degrade(albedo(choice), normals, matte, random_light, random_shadow, rng)
             method = self.ball.method if self.uses_ball(survey.files) else "normals"
             yield {
                 "target.png": target,
@@ -129,9 +133,9 @@ class Photos:
         shaded = Shaded(**vars(photo), passes=passes._replace(albedo=self._pass(passes, "albedo")))
         return self.shading.predict([shaded], [CENTRE])[0].radiance
 
-    def _borrowed(self, lenders: Sequence[Files], chance: random.Random) -> Tensor:
-        while True:  # the borrower is among them
-            files = chance.choice(lenders)
+    def _random_light(self, light_pool: Sequence[Files], rng: random.Random) -> Tensor:
+        while True:  # it ends, since the photo that asks is in the pool
+            files = rng.choice(light_pool)
             if files.name not in self.lights:
                 try:
                     self.survey(files)
@@ -151,9 +155,8 @@ class Photos:
         colours = square_field(colours * inside, size) / square_field(inside, size).clamp(min=1e-6)
         if choice in ("l0", "l1"):
             smooth = l0_smooth if choice == "l0" else l1_flatten
-            colours = smooth(
-                colours.to(self.device if self.device.type == "cuda" else "cpu"), WEIGHT * size / 512
-            ).cpu()
+            device = self.device if self.device.type == "cuda" else "cpu"
+            colours = smooth(colours.to(device), WEIGHT * size / 512).cpu()
         return colours if choice == "learned" else srgb_to_linear(colours)
 
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import torch
 import torch.nn.functional as F
@@ -25,17 +25,21 @@ from chromeball.relighting.trained.flux import MappedFlux
 from chromeball.relighting.trained.model import MapModel, map_autoencoder, side_multiple
 from chromeball.training.dataset import Dataset
 from chromeball.training.relight.losses import Latents, Merger, losses
-from chromeball.training.relight.settings import RelightTraining, Stage, stages
+from chromeball.training.relight.settings import RelightTraining, RelightTrainingOptions, Stage, stages
 from chromeball.training.samples import Sample
 from chromeball.training.trainer import Recipe, train
 
 _SHOWN = 4
 
 
-def train_relight(data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any) -> Path:
+def train_relight(
+    data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Unpack[RelightTrainingOptions]
+) -> Path:
     """Trains, or resumes, on what `relight_dataset` made. Gives the checkpoint. Options are `RelightTraining`'s."""
-    settings, folder, dataset = RelightTraining(**options), Path(output), Dataset(Path(data), "relight")
-    plan, half = stages(settings, len(dataset[0]["target.png"])), "bf16" if settings.family == "flux" else "fp16"
+    settings, folder = RelightTraining(**options), Path(output)
+    dataset = Dataset(Path(data), "relight")
+    plan = stages(settings, available=len(dataset[0]["target.png"]))
+    half = "bf16" if settings.family == "flux" else "fp16"
     if len(plan) > 1:  # the trainer sees only the stages' folders
         ours = not (folder / FILE).exists() or (folder / plan[-1].folder).exists()
         require(ours and not (folder / "run.json").exists(), f"{folder}: holds another run or result; use another -o")

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from chromeball.errors import require
 from chromeball.estimators.settings import check_ranges
 from chromeball.relighting.settings import LONGEST_SIDE
+from chromeball.training.options import TrainingOptions
 from chromeball.training.settings import Training
 
 Family = Literal["sd15", "flux"]
@@ -39,6 +40,17 @@ class RelightTraining(Training):
         check_ranges(self, {"size": (8, LONGEST_SIDE), "stage_steps": (1, 10**9)}, optional=True)
         require(self.family == "flux" or self.stage_steps is None, "only --family flux has stages; omit --stage-steps")
         object.__setattr__(self, "base", None if self.base is None else str(self.base))
+
+
+class RelightTrainingOptions(TrainingOptions, total=False):
+    """The fields of `RelightTraining`, as keywords."""
+
+    family: Family
+    base: str | None
+    consistency: float
+    size: int | None
+    encoder_width: int
+    stage_steps: int | None
 
 
 class Stage(NamedTuple):
