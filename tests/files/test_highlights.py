@@ -7,7 +7,7 @@ import numpy as np
 import OpenImageIO as oiio
 import pytest
 import torch
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 import chromeball
 from chromeball.errors import ChromeballError
@@ -160,17 +160,6 @@ def test_an_unknown_layout_gives_the_base_picture_and_says_so(tmp_path, caplog, 
     np.testing.assert_array_equal(light(tmp_path / "a.jpg"), light(tmp_path / "base.jpg"))
     (message,) = caplog.messages
     assert "a.jpg: unknown HDR layout" in message and "base picture" in message
-
-
-@pytest.mark.parametrize("suffix", [".png", ".heic"])
-def test_the_pq_curve_is_reported_and_an_ordinary_picture_is_not(picture, tmp_path, caplog, suffix):
-    (chunks := PngImagePlugin.PngInfo()).add(b"cICP", bytes([9, 16, 0, 1]))
-    picture.save(tmp_path / f"plain{suffix}")
-    picture.save(tmp_path / f"pq{suffix}", pnginfo=chunks, color_primaries=9, transfer_characteristics=16)
-    for path in tmp_path.iterdir():
-        read_photo(path, 50)
-    (message,) = caplog.messages
-    assert f"pq{suffix}: unknown HDR layout" in message
 
 
 def test_a_raw_has_its_colours_its_lens_and_a_white_sun(tmp_path):

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from chromeball.files import pictures  # noqa: F401  (registers HEIC)
 from tests.files.samples import dng, jpeg, tiff, two_jpegs, xmp
 
 READER = """

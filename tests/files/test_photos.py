@@ -8,7 +8,6 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from chromeball.errors import ChromeballError
-from chromeball.files import pictures
 from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import read_photo
 from tests.files.samples import STORED, display_p3, stored
@@ -124,7 +123,7 @@ def test_a_huge_size_is_refused_from_the_header(picture, tmp_path, side):
 
 def test_heic_without_its_extra_names_it(picture, tmp_path, monkeypatch):
     picture.save(tmp_path / "a.heic")
-    monkeypatch.setattr(pictures, "_FORMATS", ["JPEG", "AVIF"])
+    monkeypatch.setattr("chromeball.errors.find_spec", lambda name: None)
     with pytest.raises(ChromeballError, match=r"chromeball\[heic\]"):
         read_photo(tmp_path / "a.heic", 50)
 

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from chromeball import ChromeballError
+from chromeball.files.hdr import write_hdr
 from chromeball.files.plates import read_plate
 
 LEVELS = np.random.default_rng(0).integers(0, 65536, (6, 9, 3), np.uint16)
@@ -50,6 +51,8 @@ def test_a_truncated_photo_is_refused_in_one_line(tmp_path, capfd):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_a_name_that_is_not_utf8_gets_a_clear_error(photo):
+def test_a_name_that_is_not_utf8_is_read_or_gets_a_clear_error(photo, tmp_path):
+    assert read_plate(photo.rename(photo.with_name(os.fsdecode(b"caf\xe9.png")))).size == (160, 120)
+    write_hdr(tmp_path / "a.exr", LEVELS, ".exr")
     with pytest.raises(ChromeballError, match="not valid UTF-8"):
-        read_plate(photo.rename(photo.with_name(os.fsdecode(b"caf\xe9.png"))))
+        read_plate((tmp_path / "a.exr").rename(tmp_path / os.fsdecode(b"caf\xe9.exr")))

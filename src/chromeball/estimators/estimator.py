@@ -1,23 +1,20 @@
 """Photos in, probes out."""
 
-import io
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack, overload
 
-import numpy as np
 import torch
-from PIL import Image
 
-from chromeball.errors import require
 from chromeball.estimators.engine import Engine, Position
 from chromeball.estimators.instant.engine import InstantEngine
 from chromeball.estimators.settings import CENTRE, EstimatorOptions, Method, Settings, check_fov, check_position
 from chromeball.estimators.shading import ShadingEngine
-from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
+from chromeball.files.inputs import is_one_photo, label
+from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, report_border
 from chromeball.finish.evidence import Evidence
 from chromeball.finish.finish import finish
+from chromeball.finish.framing import for_whole_file
 from chromeball.models.devices import GB, choose_device, describe, free_memory
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log, track
@@ -45,16 +42,12 @@ class Estimator:
         self, photos: Iterable[PhotoSource], fov: float | None = None, position: Position = CENTRE
     ) -> list[Probe]: ...
     def __call__(self, photos: Any, fov: float | None = None, position: Position = CENTRE) -> Probe | list[Probe]:
-        """A probe for one photo (a path, a Pillow image or an array), or a list of them for several.
+        """A probe for one photo (a path, bytes, a file, a Pillow image, an array or a tensor), or a list for several.
 
         `fov` is in degrees across the photo's longer side. `position` is where the ball is painted.
         """
-        if isinstance(photos, str | os.PathLike | Image.Image) or (isinstance(photos, np.ndarray) and photos.ndim < 4):
+        if is_one_photo(photos) or not isinstance(photos, Iterable):
             return self.at(photos, [position], fov)[0]
-        require(
-            not isinstance(photos, bytes | io.IOBase),
-            "a photo is a path, a Pillow image or an array; use Image.open first",
-        )
         photos = list(photos)
         return [self.probe(self.read(each, [position], fov), position, len(photos)) for each in track(photos, "photos")]
 
@@ -68,7 +61,8 @@ class Estimator:
         check_fov(fov)
         photo = self.engine.read(source)
         if fov is None:
-            check_not_panorama(photo, source if isinstance(source, str | os.PathLike) else None)
+            check_not_panorama(photo, label(source))
+        report_border(photo, label(source))
         for position in positions:
             self.engine.check(photo, check_position(position))
         return photo if fov is None else replace(photo, fov_degrees=float(fov))
@@ -82,16 +76,17 @@ class Estimator:
         """What follows the models. It runs on the CPU, and in any thread."""
         settings = self.settings.recorded()
         light = finish(evidence, photo if settings.get("finish") else None, self.settings.width // 2)
+        light, camera = for_whole_file(light, evidence.camera, photo)
         ambient, key = light.times(photo.scale)
         if self.settings.paints:
             settings["position"] = list(position)
+        if photo.scene:
+            settings["scene_pixels"] = list(photo.scene)
         if photo.aspect != photo.visible_aspect:
             settings["crop_fov_degrees"] = evidence.camera.fov_degrees
-        camera = evidence.camera.reframed(photo.aspect)
         record = Record(
             photo.name, photo.sha256, self.settings.method, self.settings.seed, settings, evidence.confidence
         )
-        camera = replace(camera, fov_degrees=photo.fov_degrees or camera.fov_degrees)
         return Probe.from_parts(ambient, key, camera, record, white=photo.scale, balls=evidence.balls)
 
 

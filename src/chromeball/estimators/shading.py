@@ -19,7 +19,6 @@ from chromeball.files.photos import Photo, PhotoSource
 from chromeball.files.pictures import strips
 from chromeball.files.subjects import read_subject
 from chromeball.finish.evidence import Evidence
-from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.light.fields import enlarged
 from chromeball.light.frame import angles, directions, lookup, resize, solid_angles
 from chromeball.light.shading import cosine_transport
@@ -67,8 +66,11 @@ class ShadingEngine:
         normals, albedo = self.surfaces(photo.passes, self.settings.seed)
         sums = torch.zeros(3, SIDE, SIDE, 3, dtype=torch.float64)
         solid = 0.99 * subject.matte.max()  # an edge's pixels hold some of the background
+        left, top, right, bottom = photo.scene or (0, 0, *size)
+        in_scene = torch.zeros(subject.matte.shape, dtype=torch.bool)
+        in_scene[top:bottom, left:right] = True
         for rows in strips(size):
-            whole = subject.matte[rows] >= solid
+            whole = (subject.matte[rows] >= solid) & in_scene[rows]
             parts = subject.plate.rec709(rows), enlarged(albedo, size, rows), enlarged(normals, size, rows)
             sums += gather(*(part[whole] for part in parts))
         if not sums[0].any():
@@ -79,7 +81,7 @@ class ShadingEngine:
         )
         radiance = deconvolve(inpaint((sums[0] / sums[1]).float(), seen), seen, towards)
         smooth = lookup(radiance, directions(max(self.settings.width // 2, 4 * SIDE)))
-        camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
+        camera = photo.visible_camera()
         return Evidence(resize(smooth, self.settings.width // 2) / photo.scale, camera, calibrated=True)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
 from chromeball.files.outputs import read_recipe
 from chromeball.files.photos import PhotoSource, check_not_panorama, read_photo
-from chromeball.files.pictures import PICTURE_SUFFIXES, opened, to_tensor
+from chromeball.files.pictures import PICTURE_SUFFIXES, to_tensor
 from chromeball.finish.finish import finish as finish_map
+from chromeball.finish.framing import for_whole_file
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.probe.probe import Probe, Record
@@ -44,14 +46,14 @@ def unwrap(
     """
     require(balls, "there are no balls to unwrap")
     paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
-    pictures = [read_photo(ball, _LARGEST) for ball in balls]
+    pictures = [read_photo(ball, _LARGEST, trim=False) for ball in balls]
     ev = [_named_exposure(path) for path in paths] if ev is None else [float(stops) for stops in ev]
     require(len(ev) == len(balls), f"{len(balls)} balls need {len(balls)} exposures, but --ev gives {len(ev)}")
     check_exposures(ev)
     check_width(width)
     check_fov(fov)
     require(0 <= (ball_degrees or 0) < 120, f"--ball-degrees must be from 0 to 120, not {ball_degrees}")
-    sizes = [_size(path) if path else picture.image.size for path, picture in zip(paths, pictures, strict=True)]
+    sizes = [picture.size or picture.image.size for picture in pictures]
     for path, picture, size in zip(paths, pictures, sizes, strict=True):
         name = path or "a ball"
         require(
@@ -66,11 +68,12 @@ def unwrap(
     scene = None if photo is None else read_photo(photo, width)
     if scene and fov is None:
         check_not_panorama(scene)
-    lens = (scene and scene.fov_degrees) or DEFAULT_FOV_DEGREES if fov is None else fov
-    camera = Camera(lens, scene.aspect) if scene else Camera(lens)
-    seen = camera.reframed(scene.visible_aspect) if scene else camera
+    if scene and fov is not None:
+        scene = replace(scene, fov_degrees=float(fov))
+    seen = scene.visible_camera() if scene else Camera(fov or DEFAULT_FOV_DEGREES)
     run = _run(paths)
     diameter, position = (run["ball_size"] / run["canvas"], run["position"]) if run else (0.25, CENTRE)
+    position = scene.visible_position(position) if scene else position
     painted = BallView.in_picture(seen, diameter, position) if scene or fov or run else BallView()
     view = painted if ball_degrees is None else BallView(ball_degrees / 2)
     side = min(pictures[0].image.size)
@@ -81,7 +84,9 @@ def unwrap(
         )
     evidence = bracket_evidence(bracket, ev, view, seen, width // 2, finish)
     white = scene.scale if scene else 1.0
-    ambient, key = finish_map(evidence, scene if finish else None).times(white)
+    light = finish_map(evidence, scene if finish else None)
+    light, camera = for_whole_file(light, seen, scene) if scene else (light, seen)
+    ambient, key = light.times(white)
     brightest = pictures[ev.index(max(ev))]
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
     source = scene or brightest
@@ -142,8 +147,3 @@ def _named_exposure(path: Path | None) -> float:
     assert path and match
     tenths = re.fullmatch(r"-\d\d", match["ev"]) and read_recipe(path) is None
     return float(match["ev"]) / (10 if tenths else 1) + 0
-
-
-def _size(path: Path) -> tuple[int, int]:
-    with opened(path) as image:
-        return image.size

@@ -1,6 +1,5 @@
 """A render's passes, each in a file of its own or as a layer of one EXR: normals, albedo, alpha and mattes."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +10,10 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.hdr import TIFF_SUFFIXES, holds_floats, opened_hdr, read_channels
-from chromeball.files.photos import PhotoSource
+from chromeball.files.inputs import PhotoSource, as_array, label, rereadable, resolved
+from chromeball.files.openimageio import holds_floats, opened, read_channels
 from chromeball.files.plates import read_plate
+from chromeball.files.signatures import Format, format_of
 
 
 class _Layer(NamedTuple):
@@ -22,16 +22,12 @@ class _Layer(NamedTuple):
     channels: dict[str, int]
 
 
-def label(source: PhotoSource | None, otherwise: str) -> str:
-    """How a message names a picture."""
-    return str(source) if isinstance(source, str | os.PathLike) else otherwise
-
-
 def read_normals(source: PhotoSource) -> Tensor:
     """`(height, width, 3)` vectors, shorter than 1 where a pixel is partly covered and zero where it is empty.
 
     Integers hold (n + 1) / 2. Floats hold that or n itself, whichever gives more unit vectors.
     """
+    source = rereadable(source)
     values = _floats(source, r"normals?|^nn?$|^$", ("XYZ", "RGB"))
     if values is None:
         values = shares(read_plate(source).pixels)
@@ -45,6 +41,7 @@ def read_normals(source: PhotoSource) -> Tensor:
 
 def read_albedo(source: PhotoSource) -> Tensor:
     """Linear Rec. 709, `(height, width, 3)`. Integers are display-encoded, and floats are linear."""
+    source = rereadable(source)
     values = _floats(source, r"albedo|diffcol|diffuse.?color|base.?color", ("RGB",))
     if values is not None:
         return values
@@ -55,19 +52,20 @@ def read_albedo(source: PhotoSource) -> Tensor:
     return read_plate(source).rec709()
 
 
-def read_alpha(path: Path) -> Tensor | None:
+def read_alpha(source: PhotoSource) -> Tensor | None:
     """That of a floating-point file, if it has one."""
-    values = _floats(path, r"^$|combined$", ("A",))
+    values = _floats(source, r"^$|combined$", ("A",))
     return None if values is None else values[..., 0]
 
 
 def read_matte(source: PhotoSource) -> Tensor:
     """`(height, width)`: a picture's alpha, unless that is opaque, and else its grey levels as they are stored."""
-    if isinstance(source, np.ndarray) and source.dtype.kind in "bf" and source.ndim == 2:
-        return torch.from_numpy(source.astype(np.float32))
+    source = as_array(source) if isinstance(source, Tensor) else rereadable(source)
+    if isinstance(source, np.ndarray) and source.dtype.kind in "bf" and source.shape[2:] in ((), (1,)):
+        return torch.from_numpy(np.atleast_3d(source)[..., 0].astype(np.float32))
     plate = read_plate(source)
     values = shares(plate.pixels)
-    alpha = read_alpha(Path(label(source, ""))) if plate.is_linear else values[..., 3:].prod(-1)
+    alpha = read_alpha(source) if plate.is_linear else values[..., 3:].prod(-1)
     return alpha if alpha is not None and not (alpha == 1).all() else values[..., 1]
 
 
@@ -79,12 +77,17 @@ def shares(pixels: np.ndarray) -> Tensor:
 
 def _floats(source: PhotoSource, pattern: str, spellings: tuple[str, ...]) -> Tensor | None:
     """An array of floats, or the unaltered values of a floating-point file's layer whose name fits `pattern`."""
-    if isinstance(source, np.ndarray) and source.dtype.kind == "f":
-        require(source.shape[2:] in ((3,), (4,)), f"a pass's array must be (height, width, 3), not {source.shape}")
-        return torch.from_numpy(source[..., :3].astype(np.float32))
-    path = Path(label(source, ""))
-    if path.suffix.lower() not in (".exr", *TIFF_SUFFIXES):
-        return None
+    with resolved(source) as source:
+        if isinstance(source, np.ndarray) and source.dtype.kind == "f":
+            shape = source.shape
+            require(shape[2:] in ((3,), (4,)), f"a pass's array must be (height, width, 3), not {shape}")
+            return torch.from_numpy(source[..., :3].astype(np.float32))
+        if isinstance(source, Path) and format_of(source) in (Format.EXR, Format.TIFF):
+            return _read_layer(source, pattern, spellings)
+    return None
+
+
+def _read_layer(path: Path, pattern: str, spellings: tuple[str, ...]) -> Tensor | None:
     found = [
         (layer, tuple(layer.channels[letter] for letter in letters))
         for layer in _layers(path)
@@ -94,13 +97,13 @@ def _floats(source: PhotoSource, pattern: str, spellings: tuple[str, ...]) -> Te
     if not found:
         return None
     layer, channels = min(found, key=lambda each: (not each[0].name, len(each[0].name)))  # a named one comes first
-    with opened_hdr(path) as file:
+    with opened(path) as file:
         file.seek_subimage(layer.part, 0)
-        return read_channels(path, file, channels)
+        return torch.from_numpy(read_channels(path, file, channels))
 
 
 def _layers(path: Path) -> Iterator[_Layer]:
-    with opened_hdr(path) as file:
+    with opened(path) as file:
         part = 0
         while file.seek_subimage(part, 0) and holds_floats(file):
             spec = file.spec()

@@ -1,87 +1,91 @@
-"""Display-encoded pictures, through Pillow: read upright."""
+"""Pillow's images: turned upright, converted to sRGB, and passed to and from tensors."""
 
 import io
-import warnings
+import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, cause, require_extra
-from chromeball.files.sources import JPEG_BULK, MAX_PIXELS, check_file, check_size, holding
+from chromeball.errors import ChromeballError, cause
+from chromeball.files.sources import holding
 from chromeball.progress import log
 
-HEIC_SUFFIXES = (".heic", ".heif", ".hif")
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".avif", ".bmp", *HEIC_SUFFIXES)
-_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
-_FORMATS = ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF"]
+PICTURE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp"),
+    *(".avif", ".heic", ".heif", ".hif", ".jxl", ".psd", ".psb", ".dpx"),
+)
+DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
+"""What decoders raise for a file that they cannot follow."""
 _STRIP_PIXELS = 2**17
-DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
-
-warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, and sizes that are checked here instead
-if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit would refuse a 200-megapixel phone photo
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-if find_spec("pillow_heif"):
-    import pillow_heif
-
-    pillow_heif.register_heif_opener()
-    _FORMATS.append("HEIF")
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
-    """A picture whose size has been checked and whose pixels are not yet decoded. Decode them inside the block."""
-    check_file(path)
-    try:
-        # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that its tag turns sideways.
-        with holding(path), path.open("rb") as file, Image.open(file, "r", _FORMATS) as image:
-            check_size(path, *image.size, bulk=JPEG_BULK if image.format in ("JPEG", "MPO") else 1)
-            yield image
-    except Image.DecompressionBombError as error:
-        raise ChromeballError(f"{path}: past the limit of {MAX_PIXELS // 10**6} megapixels; scale it down") from error
-    except UnidentifiedImageError as error:
-        with path.open("rb") as file:
-            if "HEIF" not in _FORMATS and file.read(12)[4:] in _HEIC_BRANDS:
-                require_extra(f"{path}: HEIC", "heic", "pillow_heif")
-        raise ChromeballError(f"{path}: not a picture in a known format, or a damaged one") from error
-    except DAMAGE as error:
-        raise _damaged(path, error) from error
+_D50 = (0.3457, 0.3585)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @contextmanager
 def decoding(name: object) -> Iterator[None]:
-    """Around the first use of a Pillow image that someone else opened."""
+    """Around a decoder's work. Its failures become one line."""
     try:
-        yield
+        with holding(name):
+            yield
+    except Image.DecompressionBombError as error:
+        raise ChromeballError(f"{name}: has more pixels than Pillow's MAX_IMAGE_PIXELS; scale it down") from error
     except DAMAGE as error:
-        raise _damaged(name, error) from error
+        raise damaged(name, cause(error)) from error
 
 
-def _damaged(name: object, error: Exception) -> ChromeballError:
-    return ChromeballError(f"{name}: the file is truncated or damaged ({cause(error)})")
+def damaged(name: object, reason: str) -> ChromeballError:
+    return ChromeballError(f"{name}: the file is truncated or damaged ({reason})")
 
 
-def upright(image: Image.Image) -> Image.Image:
-    """Decoded and turned as its EXIF says, with 8-bit L, RGB or CMYK pixels (and alpha) in its own profile."""
+def upright(image: Image.Image, orientation: int | None = None) -> Image.Image:
+    """Decoded and turned, with 8-bit L, RGB or CMYK pixels (and alpha) in its own profile.
+
+    The `orientation` is EXIF's, and by default the image's own.
+    """
     image.load()
-    if orientation_of(image) != 1:
-        image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
-        info = {key: value for key, value in image.info.items() if key != "transparency"}
-        image = Image.fromarray(((np.asarray(image).astype(np.int32).clip(0, 65535) + 128) // 257).astype(np.uint8))
-        image.info = info
+        levels = to_eight_bits(np.asarray(image).clip(0, 65535).astype(np.uint16))
+        orientation, info = orientation or orientation_of(image), image.info
+        image = Image.fromarray(levels)
+        image.info = {key: value for key, value in info.items() if key != "transparency"}
+    if (turn := _TURNS.get(orientation or orientation_of(image))) is not None:
+        image = image.transpose(turn)
     grey = image.mode in ("1", "L", "LA", "La")
     mode = "CMYK" if image.mode == "CMYK" else ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
     return image if image.mode == mode else image.convert(mode)
 
 
 def orientation_of(image: Image.Image) -> int:
-    return image.getexif().get(ExifTags.Base.Orientation, 1)
+    """By its EXIF or XMP. If those are unreadable, it stands as it is stored."""
+    with suppress(*DAMAGE, TypeError, Warning):
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def to_eight_bits(levels: np.ndarray) -> np.ndarray:
+    """Of uint8 or uint16."""
+    return levels if levels.dtype == np.uint8 else (levels >> 8).astype(np.uint8)
+
+
+def profile_primaries(profile: bytes | None) -> tuple[float, ...] | None:
+    """The xy of an ICC profile's red, green, blue and white, if it has them."""
+    with suppress(OSError, TypeError, ImageCms.PyCMSError):
+        parsed = ImageCms.ImageCmsProfile(io.BytesIO(profile or b"")).profile
+        colorants = (parsed.red_colorant, parsed.green_colorant, parsed.blue_colorant)
+        return (*(value for colorant in colorants for value in colorant[1][:2]), *_D50)  # type: ignore[index]
+    return None
 
 
 def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -106,7 +110,7 @@ def to_srgb(image: Image.Image, name: object) -> Image.Image:
             intent, flags = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.BLACKPOINTCOMPENSATION
             colour = ImageCms.buildTransform(source, srgb, colour.mode, "RGB", intent, flags=flags).apply(colour)
         except (OSError, ImageCms.PyCMSError):
-            log.warning("%s: its colour profile is damaged or is not for its pixels; reading them as sRGB", name)
+            log.warning("%s: its colour profile is unreadable or is not for its pixels; reading them as sRGB", name)
     colour = colour.convert("RGB")
     colour.info = {}
     if image.mode.endswith("A"):

@@ -15,30 +15,13 @@ from PIL import Image, ImageCms
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.gain_maps import read_gain_map
+from chromeball.files.formats import read_picture
 from chromeball.files.hashes import array_hash
-from chromeball.files.hdr import oiio_name, write_hdr, write_pixels
+from chromeball.files.hdr import write_hdr, write_pixels
+from chromeball.files.inputs import UNNAMED, PhotoSource, resolved
 from chromeball.files.outputs import Destination, Recipe
-from chromeball.files.photos import (
-    Photo,
-    PhotoSource,
-    array_to_image,
-    display_photo,
-    linear_photo,
-    read_linear,
-    read_photo,
-)
-from chromeball.files.pictures import (
-    opened,
-    orientation_of,
-    strips,
-    to_image,
-    to_srgb,
-    to_tensor,
-    turned,
-    upright,
-)
-from chromeball.files.raw import RAW_SUFFIXES
+from chromeball.files.photos import Photo, as_photo, scene_of
+from chromeball.files.pictures import strips, to_eight_bits, to_image, to_srgb, to_tensor
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 
 _SMALL = 256
@@ -82,7 +65,7 @@ class Plate:
                 colour, alpha = torch.from_numpy(self.pixels[rows]).tensor_split([3], -1)
                 levels[rows] = to_bytes(torch.cat([linear_to_srgb(colour / self.photo.scale), alpha], -1))
             return to_image(levels)
-        image = Image.fromarray(self.pixels if self.pixels.dtype == np.uint8 else (self.pixels >> 8).astype(np.uint8))
+        image = Image.fromarray(to_eight_bits(self.pixels))
         image.info = {"icc_profile": self.profile} if self.profile else {}
         return image
 
@@ -188,41 +171,27 @@ class Plate:
 
 
 def read_plate(source: PhotoSource, highlights: bool = False) -> Plate:
-    """Any photo that `read_photo` takes. Grey and CMYK ones become sRGB.
+    """Any photo that `read_photo` takes, with its border if it has one. Grey and CMYK ones become sRGB.
 
-    One with a gain map gives its base picture, or with `highlights`, its linear light.
+    One with a gain map, or in PQ or HLG, gives its display picture, or with `highlights`, its linear light.
     """
-    if not isinstance(source, str | os.PathLike):
-        photo = read_photo(source, _SMALL)
-        if isinstance(source, np.ndarray):
-            return _from_image(array_to_image(source), photo, source if source.dtype == np.uint16 else None)
-        return _from_image(source, photo)
-    path = Path(source)
-    if (linear := read_linear(path)) is not None:
-        photo = linear_photo(path, linear, _SMALL)
-        linear = linear.contiguous()
-        return Plate((linear.mul_(photo.ceiling) if path.suffix.lower() in RAW_SUFFIXES else linear).numpy(), photo)
-    with opened(path) as image:
-        gain_map = read_gain_map(image, path)
-        orientation = orientation_of(image)  # decoding a TIFF resets it
-        has_depth, image = image.format in ("PNG", "TIFF"), upright(image)
-        photo = display_photo(path, image, _SMALL, gain_map)
-        if gain_map and highlights:
-            return Plate(gain_map.applied(image).numpy(), photo)
-        deep = _sixteen_bits(path) if has_depth else None
-        return _from_image(image, photo, None if deep is None else turned(deep, orientation))
+    with resolved(source) as source:
+        picture = read_picture(source)
+        photo = as_photo(picture, source, _SMALL, scene_of(picture))
+    light = picture.light() if highlights or picture.image is None else None
+    if light is not None:
+        light = light.contiguous()
+        return Plate((light.mul_(photo.ceiling) if picture.is_raw else light).numpy(), photo)
 
-
-def _from_image(image: Image.Image, photo: Photo, deep: np.ndarray | None = None) -> Plate:
-    """`deep` holds the same pixels with the 16 bits that Pillow cuts."""
-    image = upright(image)
+    image = picture.image
+    assert image
     profile = image.info.get("icc_profile") or None
     if image.mode == "CMYK" or (profile and not (image.mode.startswith("RGB") and _is_usable(profile))):
-        return Plate(np.array(to_srgb(image, photo.name or "the photo")), photo)
-    pixels = np.atleast_3d(np.array(image) if deep is None else deep.copy())
+        return Plate(np.array(to_srgb(image, photo.name or UNNAMED)), photo)
+    pixels = np.atleast_3d(np.array(image if picture.deep is None else picture.deep))
     if pixels.shape[2] < 3:
         pixels = pixels[..., [0, 0, *range(pixels.shape[2])]]
-    return Plate(np.ascontiguousarray(pixels[..., :4]), photo, profile)
+    return Plate(np.ascontiguousarray(pixels), photo, profile)
 
 
 def _is_usable(profile: bytes) -> bool:
@@ -234,10 +203,3 @@ def _is_usable(profile: bytes) -> bool:
 def _from_srgb(profile: bytes) -> ImageCms.ImageCmsTransform:
     intent, flags = ImageCms.Intent.RELATIVE_COLORIMETRIC, ImageCms.Flags.BLACKPOINTCOMPENSATION
     return ImageCms.buildTransform(_SRGB, io.BytesIO(profile), "RGB", "RGB", intent, flags=flags)
-
-
-def _sixteen_bits(path: Path) -> np.ndarray | None:
-    options = oiio.ImageSpec()
-    options.attribute("oiio:UnassociatedAlpha", 1)
-    file = oiio.ImageInput.open(oiio_name(path), options)
-    return file.read_image(oiio.UINT16) if file and file.spec().format.basetype == oiio.UINT16 else None

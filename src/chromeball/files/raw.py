@@ -4,23 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause, require_extra
-from chromeball.files.sources import check_file, check_size, holding
-
-RAW_SUFFIXES = (
-    *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".srf", ".sr2", ".raf", ".orf", ".rw2"),
-    *(".pef", ".srw", ".rwl", ".3fr", ".iiq", ".erf", ".mrw", ".dcr", ".kdc", ".mos", ".mef"),
-)
+from chromeball.files.decoded import Picture
+from chromeball.files.exif import tags_in_tiff
+from chromeball.files.sources import check_size, holding
 
 
-def read_raw(path: Path, longest: int | None = None) -> Tensor:
+def read_raw(path: Path, longest: int | None = None) -> Picture:
     """Upright linear Rec. 709 with the camera's white balance, in which the sensor clips at 1.
 
     It is developed at half size if its longer side would still reach `longest`.
     """
-    check_file(path)
     require_extra(f"{path}: camera RAW", "raw", "rawpy")
     import rawpy
 
@@ -36,4 +31,7 @@ def read_raw(path: Path, longest: int | None = None) -> Tensor:
     except (rawpy.LibRawError, OSError) as error:
         reason = error.args[0].decode() if isinstance(error.args[0], bytes) else cause(error)
         raise ChromeballError(f"{path}: damaged, or from a camera that LibRaw does not know ({reason})") from error
-    return linear.expand(-1, -1, 3)
+    shorter, longer = sorted((sizes.width, sizes.height))
+    size = (longer, shorter) if linear.shape[1] >= len(linear) else (shorter, longer)
+    size = size if half else (linear.shape[1], len(linear))
+    return Picture(size, linear=linear.expand(-1, -1, 3), is_raw=True, tags=tags_in_tiff(path))

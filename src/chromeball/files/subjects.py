@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,8 +9,8 @@ from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
-from chromeball.files.passes import label, read_alpha, read_matte, shares
-from chromeball.files.photos import PhotoSource
+from chromeball.files.inputs import PhotoSource, label, rereadable
+from chromeball.files.passes import read_alpha, read_matte, shares
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.exposure import gain_to
 
@@ -55,8 +54,9 @@ class Subject:
 
 
 def read_subject(source: PhotoSource, matte: PhotoSource | None = None, highlights: bool = False) -> Subject:
+    source = rereadable(source)
     plate, name = read_plate(source, highlights), label(source, "the subject")
-    if plate.is_linear and (alpha := read_alpha(Path(name))) is not None:
+    if plate.is_linear and (alpha := read_alpha(source)) is not None:
         straight = plate.pixels / alpha.clamp(1e-4, 1).numpy()[..., None]  # EXR's colours are premultiplied
         plate = replace(plate, pixels=np.dstack([straight, alpha.numpy()]))
     subject = as_subject(plate, name)

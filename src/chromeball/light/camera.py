@@ -49,7 +49,7 @@ class Camera:
 
     @classmethod
     def from_vertical_fov(cls, degrees: float, aspect: float, pitch_degrees: float = 0.0) -> "Camera":
-        return cls(_scaled_fov(degrees, max(aspect, 1)), aspect, pitch_degrees)
+        return cls(scaled_fov(degrees, max(aspect, 1)), aspect, pitch_degrees)
 
     @property
     def half_extent(self) -> tuple[float, float]:
@@ -61,7 +61,7 @@ class Camera:
         """The same lens and shorter side, with the longer side cropped or extended to `aspect`."""
         factor = max(aspect, 1 / aspect) / max(self.aspect, 1 / self.aspect)
         size = self.size if aspect == self.aspect else None
-        return replace(self, fov_degrees=_scaled_fov(self.fov_degrees, factor), aspect=aspect, size=size)
+        return replace(self, fov_degrees=scaled_fov(self.fov_degrees, factor), aspect=aspect, size=size)
 
     def to_level(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """The 3x3 rotation from the camera's frame to one with the same heading and a level horizon."""
@@ -102,5 +102,6 @@ def levelling(pitch: Tensor, roll: Tensor) -> Tensor:
     return torch.stack(entries, -1).unflatten(-1, (3, 3))
 
 
-def _scaled_fov(degrees: float, factor: float) -> float:
+def scaled_fov(degrees: float, factor: float) -> float:
+    """The field of view across a picture `factor` times as long, through the same lens."""
     return degrees if factor == 1 else math.degrees(2 * math.atan(math.tan(math.radians(degrees) / 2) * factor))

@@ -77,10 +77,7 @@ class InstantEngine:
     def _guess(self, photos: Sequence[Photo]) -> list[_Guess]:
         head, backbone = self.loaded
         aspects = [photo.visible_aspect for photo in photos]
-        known = [
-            photo.fov_degrees and Camera(photo.fov_degrees, photo.aspect).reframed(photo.visible_aspect).fov_degrees
-            for photo in photos
-        ]
+        known = [photo.visible_fov_degrees for photo in photos]
         angles, sky = head(backbone([photo.image for photo in photos], *aspects), known)
         require(sky.key.isfinite().all(), "instant gave NaN, so DINOv2's checkpoint or the head is damaged; replace it")
         cameras = [

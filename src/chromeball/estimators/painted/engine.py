@@ -23,7 +23,6 @@ from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView
-from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.models.devices import free_memory
 from chromeball.models.table import Checkpoint
 from chromeball.progress import log
@@ -89,8 +88,8 @@ class DiffusionEngine:
             for stage, bracket in stages.items()
             for ev, ball in zip(settings.ev, bracket, strict=True)
         }
-        camera = Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect).reframed(photo.visible_aspect)
-        view = BallView.in_picture(camera, settings.diameter / settings.canvas, position)
+        camera = photo.visible_camera()
+        view = BallView.in_picture(camera, settings.diameter / settings.canvas, photo.visible_position(position))
         evidence = bracket_evidence(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
         return replace(evidence, balls=pictures)
 
@@ -113,7 +112,7 @@ class DiffusionEngine:
         return job, balls
 
     def _place(self, photo: Photo, position: Position) -> Placement:
-        return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, position)
+        return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, photo.visible_position(position))
 
 
 def _repays_compiling(settings: Settings, photos: int) -> bool:

@@ -1,0 +1,36 @@
+"""From the part of a photo that an engine looked at, back to the whole file."""
+
+import math
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+
+from chromeball.files.photos import Photo
+from chromeball.finish.finish import Finished
+from chromeball.light.camera import Camera
+from chromeball.light.rotation import rotate
+
+_NEGLIGIBLE_DEGREES = 0.25
+
+
+def for_whole_file(light: Finished, visible: Camera, photo: Photo) -> tuple[Finished, Camera]:
+    """The light and camera in which pixel coordinates are those of the file, with its border.
+
+    A camera looks at the centre of its picture. So where a border is uneven, the camera turns from the scene's
+    centre to the file's, and the map follows it.
+    """
+    camera = photo.whole_camera(visible)
+    left, top, right, bottom = photo.visible_box
+    centre = torch.tensor([(1 - left - right) / (right - left), (1 - top - bottom) / (bottom - top)])
+    back = -visible.rays(centre)
+    if back[2] > math.cos(math.radians(_NEGLIGIBLE_DEGREES)):
+        return light, camera
+
+    across = F.normalize(torch.linalg.cross(torch.tensor([0.0, 1.0, 0.0]), back), dim=0)
+    to_whole = torch.stack([across, torch.linalg.cross(back, across), back])
+    up_x, up_y, up_z = (to_whole @ visible.to_level()[1]).tolist()
+    pitch = math.degrees(math.atan2(-up_z, math.hypot(up_x, up_y)))
+    roll = math.degrees(math.atan2(-up_x, up_y))
+    turned = Finished(rotate(light.ambient, to_whole), light.key and light.key.rotated(to_whole))
+    return turned, replace(camera, pitch_degrees=round(pitch, 2), roll_degrees=round(roll, 2))
