@@ -2,9 +2,12 @@
 
 import io
 import struct
+import zlib
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
+
+from chromeball.files.boxes import Container
 
 STORED = {  # what a camera stores, for each EXIF orientation, so that the picture shows upright
     1: None,
@@ -120,3 +123,67 @@ def dng(linear, orientation=1, declared=None):
     tags |= {50714: (3, [black]), 50717: (3, [white]), 50721: (10, (neutral[:, None] * from_xyz).ravel())}
     tags |= {50728: (5, neutral), 50778: (3, [21])}
     return tiff(tags, (black + mosaic.clip(0, 1) * (white - black)).round().astype("<u2").tobytes())
+
+
+def exif(**tags):
+    """With each tag, given by its name, in the directory where it belongs."""
+    made = Image.Exif()
+    for name, value in tags.items():
+        if name.startswith("GPS"):
+            made.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS[name]] = value
+        elif name in ("Make", "Model", "Software", "Orientation", "DateTime"):
+            made[ExifTags.Base[name]] = value
+        else:
+            made.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base[name]] = value
+    return made
+
+
+def box(kind, *parts):
+    content = b"".join(parts)
+    return struct.pack(">I", 8 + len(content)) + kind + content
+
+
+def png_chunk(kind, content):
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def heif_with_gain_map(kind, base, levels, record=None, turn=0, about=None):
+    """One HEIF or AVIF file from two. With an ISO `record` the map is an ISO one, and else Apple's, with XMP `about` it.
+
+    `turn` is how many quarter turns anticlockwise show the base upright; the map has no turn of its own.
+    """
+    pixels, properties, places = [], [], b""
+    for number, picture in enumerate((base, levels), 1):
+        picture.save(buffer := io.BytesIO(), kind, quality=100)
+        single = Container(buffer.getvalue())
+        own = [box(*each) for each in single.items[single.primary].properties]
+        own += [box(b"irot", bytes([turn]))] * (number == 1 and turn > 0)
+        own += [box(b"auxC", bytes(4), b"urn:com:apple:photo:2020:aux:hdrgainmap\0")] * (number == 2 and not record)
+        needed = [0x80 * (each[4:8] in (b"av1C", b"hvcC", b"irot", b"clap")) for each in own]
+        indices = [len(properties) + 1 + index + flag for index, flag in enumerate(needed)]
+        places += struct.pack(">HB", number, len(own)) + bytes(indices)
+        properties += own
+        pixels.append(single.data(single.primary))
+
+    codec = single.items[single.primary].kind
+    contents = [*pixels, b"\0" + record if record else about]
+    kinds = [codec + b"\0", codec + b"\0", b"tmap\0" if record else b"mime\0application/rdf+xml\0"]
+    entries = [box(b"infe", struct.pack(">B2xBHH", 2, n == 2, n, 0), each) for n, each in enumerate(kinds, 1)]
+    apple = box(b"auxl", struct.pack(">3H", 2, 1, 1)) + box(b"cdsc", struct.pack(">3H", 3, 1, 2))
+    references = box(b"dimg", struct.pack(">4H", 3, 2, 1, 2)) if record else apple
+
+    def header(start):
+        offsets = np.cumsum([start, *map(len, contents)])
+        extents = [struct.pack(">3H2I", n + 1, 0, 1, offsets[n], len(each)) for n, each in enumerate(contents)]
+        return single.content[: int.from_bytes(single.content[:4])] + box(
+            b"meta",
+            bytes(4),
+            box(b"hdlr", bytes(8), b"pict", bytes(13)),
+            box(b"pitm", struct.pack(">IH", 0, 1)),
+            box(b"iloc", struct.pack(">IBBH", 0, 0x44, 0, 3), *extents),
+            box(b"iinf", struct.pack(">IH", 0, 3), *entries),
+            box(b"iref", bytes(4), references),
+            box(b"iprp", box(b"ipco", *properties), box(b"ipma", struct.pack(">II", 0, 2), places)),
+        )
+
+    return header(len(header(0)) + 8) + box(b"mdat", *contents)

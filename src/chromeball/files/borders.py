@@ -15,6 +15,8 @@ CORNER_TOLERANCE = 12
 """In 8-bit levels. A picture whose corners differ by more has no border."""
 _TOLERANCE = 4
 """A difference from the border's colour, in levels, that compression explains."""
+_GRAIN = 1
+"""The most that a typical pixel of a border differs. A dark wall in a photo has more noise."""
 _RINGING = 16
 """Lines before an edge that JPEG's blocks may disturb."""
 _SAMPLES = 400
@@ -30,6 +32,8 @@ class _Margin(NamedTuple):
     """In lines from the picture's edge."""
     edge: np.ndarray
     """For each sample along it, whether the border's colour ends there sharply."""
+    plain: np.ndarray
+    """For each line from the picture's edge, whether most of it has the border's colour."""
 
 
 def find_scene(levels: np.ndarray) -> Box:
@@ -75,25 +79,23 @@ def _distances(levels: np.ndarray, colour: np.ndarray) -> np.ndarray:
 
 
 def _margin(lines: np.ndarray) -> _Margin:
-    """The flat lines at the start of `_distances`. A caption or a subtitle may stand among them."""
-    no_edge = np.zeros(lines.shape[1], bool)
-    differing = (lines > _TOLERANCE).mean(1)
-    first = int((differing > 0.4).argmax())
-    if not differing[first] > 0.4:
-        return _Margin(len(lines), no_edge)
-
-    start = max(first, 1)
+    """The plain lines at the start of `_distances`. A caption or a subtitle may stand among them."""
+    plain = (lines > _TOLERANCE).mean(1) < 0.4
+    ragged = _Margin(len(lines) if plain.all() else int(plain.argmin()), np.zeros(lines.shape[1], bool), plain)
+    start = max(ragged.depth, 1)
     means = lines[start - 1 : start + _RINGING].mean(1)
-    steps = np.diff(means, prepend=means[0], append=means[-1])[1:]
-    step = int((steps >= 0.4 * steps.max()).argmax())
-    is_blended = steps[step : step + 2].min() > 0.2 * steps[step]  # the edge fell inside a line
-    depth = start + step + int(is_blended)
-    clear = max(depth - 2, 0)
-    if first == 0 and differing[0] > 0.8:
-        return _Margin(0, no_edge)
-    if depth >= len(lines) or np.median(lines[: max(depth - _RINGING, 1)]) > 1.5 or np.median(lines[0]) > _TOLERANCE:
-        return _Margin(first, no_edge)
-    return _Margin(depth, lines[depth] > 2 * lines[clear] + _TOLERANCE)
+    if len(means) < _RINGING or np.median(lines[0]) > _TOLERANCE:
+        return ragged
+
+    steps = np.diff(means, append=[means[-1]] * 4)
+    first = int((steps >= 0.4 * steps.max()).argmax())
+    is_blended = steps[first + 1] > 0.2 * steps[first]  # the edge fell inside a line
+    depth = min(start + first + int(is_blended), len(lines) - 1)
+    is_gradual = steps[first + 2 : first + 4].sum() > 0.6 * steps[first : first + 2].sum()
+    is_grainy = depth > _RINGING and np.median(lines[: depth - _RINGING]) > _GRAIN
+    if is_gradual or is_grainy:
+        return ragged
+    return _Margin(depth, lines[depth] > 2 * lines[max(depth - 2, 0)] + _TOLERANCE, plain)
 
 
 def _span(before: int, after: int, side: int, samples: int) -> slice:
@@ -108,8 +110,8 @@ def _bars(first: _Margin, second: _Margin, span: slice) -> tuple[int, int] | Non
     shares = [float(margin.edge[span].mean()) for margin in (first, second)]
     if min(shares) >= 0.6:
         return first.depth, second.depth
-    # Where a night or a white sky merges with one bar, the other gives the depth of both.
+    # Where a night or a white sky merges with one bar, or subtitles fill it, the other gives the depth of both.
     clear, merged = (first, second) if shares[0] > shares[1] else (second, first)
-    if max(shares) >= 0.75 and merged.depth >= clear.depth - 1:
+    if max(shares) >= 0.75 and merged.plain[: clear.depth].mean() > 0.6:
         return clear.depth, clear.depth
     return None

@@ -103,15 +103,29 @@ def _coding(container: Container, item: int) -> Coding | None:
 
 
 def _gain_map(path: Path, container: Container, kind: Format, tags: Tags, orientation: int) -> GainMap | None:
-    found = _apple_gain_map(container, tags) or _iso_gain_map(container)
-    if found is None:
+    if kind is Format.HEIC and (found := _apple_gain_map(container, tags)):
+        gain_map, item = found
+        levels = _auxiliary(path, container, item)
+    elif found := _iso_gain_map(container):
+        gain_map, item = found
+        levels = _opened(path, container.showing(item), kind, "its gain map")
+        if not levels.info.get("primary", True):  # libheif gave another picture in its place
+            raise ValueError("its gain map cannot be decoded")
+    else:
         return None
-    gain_map, item = found
-    levels = upright(_opened(path, container.showing(item), kind, "its gain map"), 1)
+    levels = upright(levels, 1)
     if kind is Format.HEIC and not _turns(container, item):
         for turn in _turns(container, container.primary):
             levels = levels.transpose(turn)
     return replace(gain_map, levels=upright(levels, orientation))
+
+
+def _auxiliary(path: Path, container: Container, item: int) -> Image.Image:
+    from pillow_heif import open_heif
+
+    width, height = struct.unpack(">4x2I", container.property(item, b"ispe") or b"")
+    check_size(path, width, height, "its gain map")
+    return open_heif(container.content).get_aux_image(item).to_pillow()
 
 
 def _apple_gain_map(container: Container, tags: Tags) -> tuple[GainMap, int] | None:
