@@ -138,6 +138,30 @@ def exif(**tags):
     return made
 
 
+def luminance_chroma_exr(level, red, blue):
+    """Uncompressed. `level` is Y, in halves of even sides; `red` and `blue` are RY and BY, the same everywhere."""
+    height, width = level.shape
+    steps = {b"BY": 2, b"RY": 2, b"Y": 1}
+    window = struct.pack("<4i", 0, 0, width - 1, height - 1)
+    attributes = {
+        b"channels\0chlist": b"".join(name + struct.pack("<xi4xii", 1, n, n) for name, n in steps.items()) + b"\0",
+        b"compression\0compression": b"\0",
+        b"dataWindow\0box2i": window,
+        b"displayWindow\0box2i": window,
+        b"lineOrder\0lineOrder": b"\0",
+        b"pixelAspectRatio\0float": struct.pack("<f", 1),
+        b"screenWindowCenter\0v2f": bytes(8),
+        b"screenWindowWidth\0float": struct.pack("<f", 1),
+    }
+    header = b"".join(name + struct.pack("<xi", len(value)) + value for name, value in attributes.items())
+    header = struct.pack("<2I", 20000630, 2) + header + b"\0"
+    chroma = np.float16([blue, red]).repeat(width // 2).tobytes()
+    rows = [chroma * (1 - y % 2) + row.tobytes() for y, row in enumerate(level)]
+    chunks = [struct.pack("<2i", y, len(row)) + row for y, row in enumerate(rows)]
+    starts = np.cumsum([len(header) + 8 * height, *map(len, chunks[:-1])], dtype="<u8")
+    return header + starts.tobytes() + b"".join(chunks)
+
+
 def box(kind, *parts):
     content = b"".join(parts)
     return struct.pack(">I", 8 + len(content)) + kind + content
@@ -148,7 +172,7 @@ def png_chunk(kind, content):
 
 
 def heif_with_gain_map(kind, base, levels, record=None, turn=0, about=None):
-    """One HEIF or AVIF file from two. With an ISO `record` the map is an ISO one, and else Apple's, with XMP `about` it.
+    """One HEIF or AVIF file from two. The map has an ISO `record`, or is Apple's, with XMP `about` it.
 
     `turn` is how many quarter turns anticlockwise show the base upright; the map has no turn of its own.
     """

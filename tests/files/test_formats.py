@@ -21,7 +21,19 @@ from chromeball.files.photos import read_photo
 from chromeball.files.plates import read_plate
 from chromeball.files.subjects import read_subject
 from chromeball.light.colour import CIE_XYZ, srgb_to_linear
-from tests.files.samples import ISO, STORED, box, exif, heif_with_gain_map, iso, png_chunk, stored, ultra_hdr, xmp
+from tests.files.samples import (
+    ISO,
+    STORED,
+    box,
+    exif,
+    heif_with_gain_map,
+    iso,
+    luminance_chroma_exr,
+    png_chunk,
+    stored,
+    ultra_hdr,
+    xmp,
+)
 
 LIGHT = np.random.default_rng(0).uniform(0.1, 4, (8, 16, 3)).astype(np.float32)
 TO_XYZ = np.array([[0.41239, 0.35758, 0.18048], [0.21264, 0.71517, 0.07219], [0.01933, 0.11919, 0.95053]], np.float32)
@@ -188,12 +200,7 @@ def test_xyz_is_not_adapted(tmp_path, names):
 def test_luminance_and_chroma(tmp_path):
     level = LIGHT[..., 0].astype(np.float16)
     colour = np.float32([1.5, 0.8, 0.3]) / (np.float32([1.5, 0.8, 0.3]) @ TO_XYZ[1])
-    channels = {"Y": OpenEXR.Channel(level)}
-    channels |= {
-        name: OpenEXR.Channel(np.full((4, 8), share - 1, np.float16), 2, 2)
-        for name, share in (("RY", colour[0]), ("BY", colour[2]))
-    }
-    OpenEXR.File({}, channels).write(str(path := tmp_path / "a.exr"))
+    (path := tmp_path / "a.exr").write_bytes(luminance_chroma_exr(level, colour[0] - 1, colour[2] - 1))
     for read in (chromeball.Probe.load(path).radiance, read_subject(path).plate.pixels):
         np.testing.assert_allclose(read, level[..., None] * colour, rtol=0.005)
 

@@ -81,9 +81,20 @@ def montage(rows: Sequence[Sequence[tuple[str, Image.Image]]], height: int) -> I
 
 def _guided(photo: Photo, probe: Probe, key: Light | None) -> Image.Image:
     """It is drawn at twice its size, which smooths the lines."""
-    size = (round(2 * _PHOTO_HEIGHT * photo.visible_aspect), 2 * _PHOTO_HEIGHT)
-    picture = Picture(camera_for(photo, probe).reframed(photo.visible_aspect), size)
-    return draw_guides(photo.image.resize(size), picture, probe, key).reduce(2)
+    aspect = photo.aspect if photo.scene else photo.visible_aspect
+    size = (round(2 * _PHOTO_HEIGHT * aspect), 2 * _PHOTO_HEIGHT)
+    picture = Picture(camera_for(photo, probe).reframed(aspect), size)
+    return draw_guides(_in_its_border(photo, size), picture, probe, key).reduce(2)
+
+
+def _in_its_border(photo: Photo, size: tuple[int, int]) -> Image.Image:
+    """The probe's camera takes in a trimmed border too, which is left blank here."""
+    if not photo.scene:
+        return photo.image.resize(size)
+    left, top, right, bottom = (round(share * side) for share, side in zip(photo.visible_box, size * 2, strict=True))
+    whole = Image.new("RGB", size, _PAPER)
+    whole.paste(photo.image.resize((right - left, bottom - top)), (left, top))
+    return whole
 
 
 def _stacked(pictures: Sequence[Image.Image], lines: Sequence[str]) -> Image.Image:
