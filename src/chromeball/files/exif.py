@@ -43,6 +43,8 @@ def tags_in_tiff(path: Path) -> Tags:
     """Most kinds of RAW are TIFF inside too. The others give none."""
     exif = Image.Exif()
     with path.open("rb") as file:
+        if file.peek(4).startswith(b"MM\0+"):  # Pillow misreads a big-endian BigTIFF
+            return {}
         return read_tags(lambda: exif.load_from_fp(file) or exif)  # type: ignore[func-returns-value]
 
 

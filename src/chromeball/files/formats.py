@@ -129,7 +129,9 @@ def _read_by_pillow(path: Path, kind: Format, longest: int | None) -> Picture:
         image = decoder(file)
         width, height = image.size
         check_size(path, width, height, bulk=JPEG_BULK if kind is Format.JPEG else 1)
-        image.info |= {"exif": each[2] for each in getattr(image, "resources", ()) if each[0] == _PSD_EXIF}
+        for resource, _, content in getattr(image, "resources", ()):
+            if resource == _PSD_EXIF:
+                image.info["exif"] = content
         tags, orientation, gain_map = read_tags(image.getexif), orientation_of(image), None
         if isinstance(image, JpegImagePlugin.JpegImageFile):
             gain_map = jpeg_gain_map(image, tags, path, longest and max(longest, GAIN_MAP_SIDE))
