@@ -128,3 +128,21 @@ def test_groups_are_drawn_evenly_and_each_is_used_up_before_it_repeats(sources, 
     assert order[0:20:2] != order[20::2]
     assert order != [data.draw(1, position)["json"]["number"] for position in range(40)]
     assert torch.equal(Dataset(tmp_path / "data", "points").draw(0, 33)["png"], data.draw(0, 33)["png"])
+
+
+def test_a_mended_mask_brings_its_source_back_and_a_changed_one_is_refused(sources, tmp_path):
+    class Masked(Points):
+        def read(self, source):
+            if any(path.read_bytes().startswith(b"?") for path in source.beside):
+                raise ChromeballError("its mask is damaged")
+            return super().read(source)
+
+    mask = tmp_path / "mask"
+    sources[0] = sources[0]._replace(beside=(mask,))
+    mask.write_bytes(b"?" + bytes(20_000))
+    assert 0 not in numbers(build(tmp_path / "data", sources, Masked))
+    mask.write_bytes(b"1" + bytes(20_000))
+    assert 0 in numbers(build(tmp_path / "data", sources, Masked))
+    mask.write_bytes(b"2" + bytes(20_000))
+    with pytest.raises(ChromeballError, match="or a file beside it: is not the file"):
+        build(tmp_path / "data", sources, Masked)

@@ -5,11 +5,11 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import platformdirs
 
@@ -18,6 +18,8 @@ from chromeball.files.atomic import write_text
 
 if TYPE_CHECKING:
     import numpy as np
+
+T = TypeVar("T")
 
 _SETTLED_SECONDS = 3
 """FAT keeps dates to two seconds, so a file younger than this may change again and keep its date."""
@@ -33,11 +35,27 @@ def digest(*causes: object) -> str:
 
 def content_hash(path: Path) -> str:
     """The SHA-256 of a whole file. One that is large and unchanged is not read again. Raises `OSError`."""
-    found = path.stat()
-    if time.time() - max(found.st_mtime, found.st_ctime) < _SETTLED_SECONDS:
+    if (version := _version([path])) is None:
         return _read_hash(path)
-    hashing = _cached_hash if found.st_size >= _LARGE_BYTES else _remembered_hash
-    return hashing(path.absolute(), digest(found.st_ino, _size_and_dates(found)))
+    path = path.absolute()
+    if path.stat().st_size < _LARGE_BYTES:
+        return _remembered_hash(path, version)
+    return cached_for([path], "content", lambda: _remembered_hash(path, version))
+
+
+def cached_for(paths: Sequence[Path], purpose: str, compute: Callable[[], T]) -> T:
+    """A JSON value that depends on these files alone. The user's cache keeps it until their sizes or dates change."""
+    if (version := _version(paths)) is None:
+        return compute()
+    entry = platformdirs.user_cache_path("chromeball") / "hashes" / digest(purpose, [path.absolute() for path in paths])
+    with suppress(OSError, ValueError):
+        known_version, value = json.loads(entry.read_bytes())
+        if known_version == version:
+            return value
+    value = compute()
+    with suppress(ChromeballError):  # a cache that cannot be written only costs time
+        write_text(entry, json.dumps([version, value]))
+    return value
 
 
 def weights_hash(path: Path) -> str:
@@ -77,6 +95,17 @@ def format_1_hash(path: Path) -> str:
     return ""
 
 
+def _version(paths: Sequence[Path]) -> str | None:
+    """Like `stat_hash`, but None while the files are too young for their dates to be trusted."""
+    try:
+        found = [path.stat() for path in paths]
+    except OSError:
+        return None
+    if any(time.time() - max(each.st_mtime, each.st_ctime) < _SETTLED_SECONDS for each in found):
+        return None
+    return digest([(each.st_ino, _size_and_dates(each)) for each in found])
+
+
 def _size_and_dates(found: os.stat_result) -> tuple[int, int, int]:
     """Programs can restore the first date. Outside Windows, they cannot restore the second."""
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns
@@ -90,15 +119,3 @@ def _read_hash(path: Path) -> str:
 @lru_cache(4096)
 def _remembered_hash(path: Path, version: str) -> str:
     return _read_hash(path)
-
-
-def _cached_hash(path: Path, version: str) -> str:
-    entry = platformdirs.user_cache_path("chromeball") / "hashes" / digest(str(path))
-    with suppress(OSError, ValueError):
-        known_version, known_hash = entry.read_text().split()
-        if known_version == version:
-            return known_hash
-    found = _remembered_hash(path, version)
-    with suppress(ChromeballError):  # a cache that cannot be written only costs time
-        write_text(entry, f"{version} {found}")
-    return found

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, replacing
-from chromeball.files.hashes import content_hash, digest, format_1_hash, stat_hash
+from chromeball.files.hashes import cached_for, content_hash, digest, format_1_hash
 from chromeball.parallel.executor import Executor, open_executor
 from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log, track
@@ -41,7 +41,7 @@ class DatasetSource(NamedTuple):
         """Of all its files. Empty if one cannot be read."""
         with suppress(OSError):
             if all(path.is_file() for path in self.files):
-                return digest([(path.suffixes[-2:], content_hash(path)) for path in self.files])
+                return digest([(path.name, content_hash(path)) for path in self.files])
         return ""
 
 
@@ -148,8 +148,7 @@ class _Packer:
     def _write(self, number: int, sources: list[DatasetSource]) -> _Tally:
         maker, (tar, index) = self.maker, shard_paths(self.folder, number)
         places, skipped = list[list[int]](), {}
-        stat_hashes = [stat_hash(source.files) for source in sources]
-        stamps = [source.content_hash() for source in sources]
+        stamps = _content_hashes(sources)
         index.unlink(missing_ok=True)
         with replacing(tar) as unfinished, unfinished.open("wb") as file:
             for source in sources:
@@ -166,7 +165,7 @@ class _Packer:
             file.write(END)
             size = file.tell()
         content = {"dataset": self.identity, "bytes": size, "samples": places, "skipped": skipped, "stamps": stamps}
-        write_record(index, content | {"stat_hashes": stat_hashes}, indent=None)
+        write_record(index, content, indent=None)
         return _Tally(len(places), list(skipped.values()))
 
 
@@ -208,15 +207,16 @@ def _finished(folder: Path, number: int, identity: str, sources: Sequence[Datase
     return None if changed else _Tally(len(index["samples"]), list(index["skipped"].values()))
 
 
+def _content_hashes(sources: Sequence[DatasetSource]) -> list[str]:
+    files = [path for source in sources for path in source.files]
+    return cached_for(files, "shard", lambda: [source.content_hash() for source in sources])
+
+
 def _changed(sources: Sequence[DatasetSource], index: Mapping[str, Any], index_path: Path) -> list[DatasetSource]:
-    """A source whose files have kept their sizes and dates is not read."""
-    if "stat_hashes" not in index:
+    if any(":" in stamp for stamp in index["stamps"]):
         return _changed_since_format_1(sources, index, index_path)
-    return [
-        source
-        for source, dates, content in zip(sources, index["stat_hashes"], index["stamps"], strict=True)
-        if not (dates and dates == stat_hash(source.files)) and content != source.content_hash()
-    ]
+    hashes = zip(sources, index["stamps"], _content_hashes(sources), strict=True)
+    return [source for source, before, now in hashes if before != now]
 
 
 def _changed_since_format_1(
