@@ -1,6 +1,5 @@
 """The options of relighting, for the API and the command line alike. Imports nothing heavy."""
 
-import math
 import re
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
@@ -129,7 +128,7 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
         Material.__post_init__(self)
         check_fov(self.fov)
         require_text(prompt=self.prompt)
-        require(0 < self.strength < math.inf, f"--strength must be above 0, not {self.strength}")
+        require(0 < self.strength <= 1e6, f"--strength must be above 0, and a million at most, not {self.strength}")
         for name, kind in (("method", MethodName), ("light", Side), ("model", Model)):
             value, choices = getattr(self, name), get_args(kind)
             require(value in (None, *choices), f"--{name} is one of {', '.join(choices)}, not {value!r}")

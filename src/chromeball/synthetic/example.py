@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.marks import Role
-from chromeball.files.outputs import save_png
+from chromeball.files.outputs import Destination, encode_png
 from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
 from chromeball.light.colour import linear_to_srgb, to_bytes
@@ -67,5 +67,7 @@ def example_photo(width: int = 640) -> Image.Image:
 
 def save_example(path: Path, force: bool) -> Path:
     require(path.suffix.lower() == ".png", f"{path}: the example is saved as .png")
-    save_png(path, example_photo(), {"photo": "example"}, force, Role.PHOTO)
+    destination = Destination([path], {"photo": "example"}, force, role=Role.PHOTO)
+    with destination.writing() as staged:
+        encode_png(staged[path], example_photo())
     return path
