@@ -41,7 +41,7 @@ def export(
     max_lights
         The most key lights to take out of the map. With 0 the map holds all the light.
     force
-        Replace files that are not unedited exports of this probe.
+        Replace any file that is in the way.
     """
     options = {"photo": photo, "up": up, "cube": cube, "width": width, "max_lights": max_lights, "force": force}
     print(*chromeball.export(probe, to, output, **options, **edit_keywords(corrections)), sep="\n")

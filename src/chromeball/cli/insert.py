@@ -64,7 +64,7 @@ def insert(
     models
         A folder of models, as in `estimate`.
     force
-        Replace a file that is not an earlier result for this photo.
+        Replace any file that is in the way.
     """
     options = {name: value for name, value in locals().items() if name not in ("output", "corrections")}
     print(chromeball.insert(**options, **edit_keywords(corrections), output=output or photo.parent).path)

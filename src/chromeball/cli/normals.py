@@ -44,7 +44,7 @@ def normals(
     raw
         The authors' own map, at the second pass's size.
     force
-        Replace a file that is not an earlier normal map of this picture.
+        Replace any file that is in the way.
     """
     keywords = {"matte": matte, "lit": lit, "raw": raw, "force": force, **vars(options), **vars(loading)}
     print(chromeball.normals(subject, prompt, output or subject.parent, **keywords).path)

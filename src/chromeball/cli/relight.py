@@ -41,7 +41,7 @@ def relight(
     output
         A .png, .jpg or .exr file, or a folder. By default NAME_relit.png beside the picture (.exr for a linear one).
     force
-        Replace a file that is not an earlier result for this picture.
+        Replace any file that is in the way.
     """
     print(
         chromeball.relight(subject, output=output or subject.parent, force=force, **vars(options), **vars(loading)).path

@@ -57,7 +57,8 @@ def worker_environments(workers: int) -> list[dict[str, str]]:
 
     count = torch.cuda.device_count()
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
-    threads = {"OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // workers))}
+    share = str(max(1, torch.get_num_threads() // workers))
+    threads = {"OMP_NUM_THREADS": share, "MKL_NUM_THREADS": share}  # torch heeds the second over the first
     return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[index % count]} if count else {}) for index in range(workers)]
 
 
