@@ -11,7 +11,8 @@ import pytest
 
 from chromeball.errors import ChromeballError, require
 from chromeball.parallel import cluster
-from chromeball.parallel import executor as spread
+from chromeball.parallel.executor import WorkersDied
+from chromeball.parallel.opening import open_executor
 from chromeball.parallel.options import ParallelOptions
 
 
@@ -44,7 +45,7 @@ def no_route_lookup(monkeypatch):
 
 def test_spreading_over_a_local_cluster(tmp_path):
     notes, others = tmp_path / "starts", workers()
-    with spread.open_executor(ParallelOptions(workers=2)) as executor:
+    with open_executor(ParallelOptions(workers=2)) as executor:
         ours = [worker for worker in workers() if worker not in others]
         sockets = [each for process in (psutil.Process(), *ours) for each in process.net_connections()]
         assert (len(ours), {each.laddr.ip for each in sockets if each.status == "LISTEN"}) == (2, {"127.0.0.1"})
@@ -57,7 +58,7 @@ def test_spreading_over_a_local_cluster(tmp_path):
 
         results = dict(executor(partial(start, notes), [0, "poison", 1, "bad", 2], 2))
         kinds = {item: type(result) for item, result in results.items()}
-        assert kinds == {0: int, 1: int, 2: int, "bad": ChromeballError, "poison": spread.WorkersDied}
+        assert kinds == {0: int, 1: int, 2: int, "bad": ChromeballError, "poison": WorkersDied}
         with pytest.raises(ChromeballError, match="the models broke"):
             list(executor(partial(start, notes), [0, "fatal"]))
     assert not set(workers()) - set(others)

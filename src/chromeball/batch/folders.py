@@ -19,7 +19,8 @@ from chromeball.estimators.corrections import EstimateOptions, split_options
 from chromeball.estimators.engine import Position
 from chromeball.estimators.estimator import Estimator
 from chromeball.estimators.settings import CENTRE, Method, Settings
-from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied, open_executor
+from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied
+from chromeball.parallel.opening import open_executor
 from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import complain, log, track_long
 

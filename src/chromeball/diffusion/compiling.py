@@ -20,7 +20,7 @@ def compile_blocks(models: Iterable[nn.Module], device: torch.device) -> bool:
     """
     if (reason := _why_not_compile(device)) is not None:
         tools = "Triton and a C compiler" if device.type == "cuda" else "a C++ compiler"
-        log.warning("running uncompiled, with the same result: compiling needs %s, and failed (%s)", tools, reason)
+        log.warning("running uncompiled, which is slower: compiling needs %s, and failed (%s)", tools, reason)
         return False
     config = torch._dynamo.config
     config.recompile_limit = max(config.recompile_limit, 256)

@@ -13,7 +13,7 @@ from chromeball.progress import log
 
 GB = 10**9
 _CPU = torch.device("cpu")
-_INSTALL = 'see "Install" in the README'
+_INSTALL = "see the README's Install section"
 
 
 def choose_device(name: str | None) -> torch.device:

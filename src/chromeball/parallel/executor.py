@@ -1,12 +1,10 @@
-"""Maps a worker over a lazy stream of items, in this process or on a Dask cluster."""
+"""The protocol for mapping a worker over a lazy stream of items, wherever it runs."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from chromeball.errors import ChromeballError, require_extra
-from chromeball.parallel.options import ParallelOptions
+from chromeball.errors import ChromeballError
 
 T = TypeVar("T")
 Outcomes = Generator[tuple[Any, Any], None, None]
@@ -28,23 +26,6 @@ class Executor(Protocol):
         """
 
 
-@contextmanager
-def open_executor(parallel: ParallelOptions) -> Iterator[Executor]:
-    """An executor that may be called several times, on one cluster."""
-    if not parallel.on_cluster:
-        yield _here
-        return
-    require_extra("running on --workers or a --scheduler", "cluster", "distributed")
-    from chromeball.parallel.cluster import connected
-
-    with connected(parallel) as executor:
-        yield executor
-
-
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     stream = iter(items)
     return iter(lambda: list(islice(stream, size)), [])
-
-
-def _here(start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
-    yield from start()(items)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Protocol
 from chromeball.errors import ChromeballError, require
 from chromeball.files.atomic import check_writable, replacing
 from chromeball.files.hashes import cached_for, content_hash, digest, format_1_hash
-from chromeball.parallel.executor import Executor, open_executor
+from chromeball.parallel.executor import Executor
+from chromeball.parallel.opening import open_executor
 from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log, track
 from chromeball.training.dataset import INDEX_KEYS, MANIFEST, MANIFEST_KEYS, read_index, shard_paths
