@@ -18,7 +18,7 @@ _FINE, _COARSE = 1.0, 2.5
 """The two blurs, in pixels, under which an edge's slope is compared."""
 _LEAST_EDGE = 0.008
 """The slope under the coarse blur of a sharp step of 13 levels in 255."""
-_SHARP_VARIANCE = 0.55
+_SHARP_VARIANCE = 0.6
 """What the measure gives for a render's own edge, in square pixels, with a margin."""
 _SOFTEST = 7.0
 """An edge that is blurred by more pixels than this is taken for shading."""

@@ -17,6 +17,7 @@ from chromeball.insertion.shadows import GroundTracer
 from chromeball.progress import track
 
 _BOUNCES = 8
+_CULLING_CELLS = 60_000
 
 
 def render(shapes: Shapes, view: View, light: Illumination, photo: Tensor, quality: Quality) -> Rendering:
@@ -33,9 +34,7 @@ def render(shapes: Shapes, view: View, light: Illumination, photo: Tensor, quali
 def _body(shapes: Shapes, view: View, light: Illumination, ground: Ground, budget: Budget) -> Layer:
     window = view.window(hull(shapes), budget.cells)
     samples = budget.samples(window)
-    seen, unseen = _culled(shapes, view.eye)
-    hidden = [tracer.shape(shape, hidden=True) for shape in (ground.part, *unseen)]
-    world = tracer.world(tracer.sky(light.radiance), *map(tracer.shape, seen), *hidden)
+    world, seen = _world_in_view(shapes, view, light, ground)
     first, second = (
         world.trace(view, window, samples, seed, _BOUNCES) for seed in track(SEEDS, "rendering the object")
     )
@@ -50,17 +49,33 @@ def _body(shapes: Shapes, view: View, light: Illumination, ground: Ground, budge
     return Layer(window, torch.cat([colour * (cover > 0), cover], -1))
 
 
-def _culled(shapes: Shapes, eye: Tensor) -> tuple[list[Sphere | Part], list[Part]]:
-    """What the camera sees, and the backs of one-sided surfaces, which only other rays meet."""
-    seen: list[Sphere | Part] = []
-    unseen = []
-    for shape in shapes:
-        if isinstance(shape, Sphere) or shape.material.two_sided or shape.material.is_solid_glass:
-            seen.append(shape)
-            continue
-        faces_camera = (face_normals(shape.corners) * (eye - shape.corners[::3])).sum(-1) > 0
-        if faces_camera.any():
-            seen.append(shape.taken(faces_camera))
-        if not faces_camera.all():
-            unseen.append(shape.taken(~faces_camera))
-    return seen, unseen
+def _world_in_view(shapes: Shapes, view: View, light: Illumination, ground: Ground) -> tuple[tracer.World, Shapes]:
+    """With the shapes that the camera sees in it. The backs of one-sided surfaces are not among them.
+
+    Those on the far side of the object still block light. Those that would hide some of it are taken away whole.
+    """
+    plane = tracer.shape(ground.part, hidden=True)
+    traced = [tracer.shape(shape) for shape in shapes]
+    world = tracer.world(tracer.sky(light.radiance), plane, *traced)
+    backs = [_backs(shape, view.eye) for shape in shapes]
+    if not any(each.any() for each in backs):
+        return world, shapes
+    in_view = world.triangles_in_view(view, view.window(hull(shapes), _CULLING_CELLS), traced)
+    if not world.see_through and not any(each[met].any() for each, met in zip(backs, in_view, strict=True)):
+        return world, shapes
+
+    seen, unseen = [], []
+    for shape, back, met in zip(shapes, backs, in_view, strict=True):
+        assert isinstance(shape, Part)
+        far_side = back.index_fill(0, met, False)
+        seen += [shape.taken(~back)] if not back.all() else []
+        unseen += [tracer.shape(shape.taken(far_side), hidden=True)] if far_side.any() else []
+    return tracer.world(tracer.sky(light.radiance), plane, *map(tracer.shape, seen), *unseen), seen
+
+
+def _backs(shape: Sphere | Part, eye: Tensor) -> Tensor:
+    """For each triangle, whether it is one-sided and faces away from the camera."""
+    if isinstance(shape, Sphere):
+        return torch.zeros(1, dtype=torch.bool)
+    faces_away = (face_normals(shape.corners) * (eye - shape.corners[::3])).sum(-1) < 0
+    return faces_away & (not shape.material.two_sided and not shape.material.is_solid_glass)

@@ -52,6 +52,14 @@ class World:
         film = integrator.render(self.scene, _sensor(view, window, samples), seed)
         return torch.from_numpy(np.array(film)).nan_to_num_(0, 0, 0)
 
+    def triangles_in_view(self, view: View, window: Window, shapes: list[Any]) -> list[Tensor]:
+        """For each of some of its shapes, the triangles that the camera's rays meet first."""
+        integrator = mi.load_dict({"type": "aov", "aovs": "shape:shape_index,triangle:prim_index", "block_size": 16})
+        film = torch.from_numpy(np.array(integrator.render(self.scene, _sensor(view, window, 1), 0)))
+        shape_numbers, triangles = film[..., -2:].round().long().unbind(-1)
+        numbers = {id(shape): number for number, shape in enumerate(self.scene.shapes(), 1)}
+        return [triangles[shape_numbers == numbers[id(shape)]] for shape in shapes]
+
 
 def world(*lights_and_shapes: Any) -> World:
     items = {f"item{index}": item for index, item in enumerate(lights_and_shapes)}

@@ -72,19 +72,17 @@ def _parts(sidecars: Sidecars, to_y_up: np.ndarray) -> list[Part]:
 
 
 def _surfaces(sidecars: Sidecars) -> list[Surface]:
-    """Each reader is imported when it is needed, with its decoders."""
-    suffix = sidecars.mesh.suffix.lower()
-    if suffix in (".glb", ".gltf"):
-        from chromeball.insertion.meshes.gltf import read_gltf
-
-        return read_gltf(sidecars)
-    if suffix == ".obj":
-        from chromeball.insertion.meshes.wavefront import read_obj
-
-        return read_obj(sidecars)
-    from chromeball.insertion.meshes.scans import read_ply, read_stl
-
-    return read_ply(sidecars) if suffix == ".ply" else read_stl(sidecars)
+    """Each reader is imported when it is needed, with its libraries."""
+    match sidecars.mesh.suffix.lower():
+        case ".obj":
+            from chromeball.insertion.meshes.wavefront import read_obj as read
+        case ".ply":
+            from chromeball.insertion.meshes.ply import read_ply as read
+        case ".stl":
+            from chromeball.insertion.meshes.stl import read_stl as read
+        case _:
+            from chromeball.insertion.meshes.gltf import read_gltf as read
+    return read(sidecars)
 
 
 def _placed(surface: Surface, to_y_up: np.ndarray, origin: np.ndarray) -> Triangles:
