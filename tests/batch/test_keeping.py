@@ -122,6 +122,19 @@ def test_a_probe_that_the_user_touched_is_kept(run, card, light_hub, rows, write
     assert Probe.load(probe).camera.fov_degrees == 40
 
 
+def test_a_finished_folder_that_was_made_read_only_is_still_finished(estimate, card, out):
+    estimate(card)
+    for path in out.iterdir():
+        protect(path)
+    assert estimate(card) == (0, 1, 0)
+
+
+def test_corrections_given_to_estimate_are_settings_like_any_other(estimate, card, out):
+    counts = [estimate(card, turn=degrees) for degrees in (10, 10, 20, None)]
+    assert counts == [(1, 0, 0), (0, 1, 0), (1, 0, 0), (1, 0, 0)]
+    assert len(list(out.glob("*.exr"))) == 3
+
+
 def test_a_retouched_preview_is_kept_and_is_no_photo(estimate, card, caplog):
     estimate(card, None, preview=True)
     preview = card / "IMG_0001_preview.png"
@@ -170,10 +183,12 @@ def test_a_table_that_was_saved_again_resumes(estimate, card, out, rows, write_p
     assert (estimate(card, table_only=True), len(rows())) == ((1, 1, 0), 2)
 
 
-@pytest.mark.parametrize(("indent", "encoding"), [(2, "utf-8"), (None, "utf-16")])
-def test_a_table_in_another_form_is_refused_whole(estimate, card, out, rows, indent, encoding):
+@pytest.mark.parametrize(
+    ("indent", "end", "encoding"), [(2, "", "utf-8"), (None, "", "utf-16"), (None, ",\n", "utf-8")]
+)
+def test_a_table_in_another_form_is_refused_whole(estimate, card, out, rows, indent, end, encoding):
     estimate(card, table_only=True)
-    content = json.dumps(rows()["IMG_0001.jpg"], indent=indent).encode(encoding)
+    content = (json.dumps(rows()["IMG_0001.jpg"], indent=indent) + end).encode(encoding)
     (out / "chromeball.jsonl").write_bytes(content)
     with pytest.raises(ChromeballError, match=r"line 1 .* one line of JSON in UTF-8"):
         estimate(card, table_only=True)

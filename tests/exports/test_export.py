@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 import chromeball
 from chromeball import Camera, ChromeballError, Probe
 from chromeball.exports.export import TARGETS
+from chromeball.files.hashes import content_hash
 from chromeball.files.hdr import read_hdr
 from chromeball.files.marks import is_output
-from chromeball.files.sources import sha256
 from chromeball.light.harmonics import sh_irradiance
 from chromeball.probe.probe import Record
 from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error
@@ -148,7 +148,7 @@ def test_the_command_finds_the_photo_and_shares_a_folder_among_targets(tmp_path,
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (40, 30), "red").save(tmp_path / "room.jpg", exif=exif)
-    record = Record("room.jpg", sha256(tmp_path / "room.jpg"), "test")
+    record = Record("room.jpg", content_hash(tmp_path / "room.jpg"), "test")
     Probe(np.ones((9, 18, 3)), Camera(aspect=3 / 4), record).save(tmp_path / "room.exr")
     written = []
     for to in TARGETS:

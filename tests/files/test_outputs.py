@@ -100,14 +100,14 @@ def test_a_failed_write_changes_nothing():
 def test_a_side_file_that_another_program_holds_open_moves_nothing(monkeypatch):
     """Windows refuses to rename such a file."""
     chromeball.export(sky(1), "usd", "a.usda")
-    before, rename = contents(), Path.rename
+    before, rename = contents(), Path.replace
 
     def locked(path, target):
         if path.suffix == ".exr":
             raise PermissionError(13, "The file is in use")
         return rename(path, target)
 
-    monkeypatch.setattr(Path, "rename", locked)
+    monkeypatch.setattr(Path, "replace", locked)
     with pytest.raises(ChromeballError, match="cannot be written: The file is in use"):
         chromeball.export(sky(2), "usd", "a.usda")
     assert contents() == before

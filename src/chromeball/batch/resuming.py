@@ -83,10 +83,13 @@ def remaining(
         return [(_task(job, earlier, request), earlier) for job, earlier in photos]
 
     tasks = []
+    read_only = {root for root in rows if not Table(root).is_writable()}
     groups = prefetch_map(examine, batched(unsettled, _PHOTOS_A_THREAD), _READING_THREADS)
     for task, earlier in track(chain.from_iterable(groups), "looking", len(unsettled)):
         if task.kept and earlier:
             settle(task.job, Done.KEPT)
+        elif earlier and task.job.place.root in read_only and not (task.estimate or task.preview):
+            settle(task.job, Done.SKIPPED)  # only its stamps are out of date
         else:
             tasks.append(task)
     return _with_rows(tasks) if request.table_only else tasks

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.atomic import check_writable, explain_write_failure, is_read_only, replacing
-from chromeball.files.outputs import numbered_paths
+from chromeball.files.numbering import reserve_number
 from chromeball.probe.lighting import summarise
 from chromeball.probe.probe import Probe
 from chromeball.progress import log
@@ -42,6 +42,12 @@ class Table:
         check_writable(self.path)
         require(not (self.path.exists() and is_read_only(self.path)), f"{self.path}: is read-only")
 
+    def is_writable(self) -> bool:
+        with suppress(ChromeballError):
+            self.check_writable()
+            return True
+        return False
+
     def add(self, rows: Sequence[Row]) -> None:
         """All of them, or none."""
         text = b"".join(map(_line, rows))
@@ -63,7 +69,7 @@ class Table:
 
         Without `force`, good rows that gave way to another photo or other settings move to a numbered table.
         """
-        if not self._surplus() or is_read_only(self.path):
+        if not self._surplus() or not self.is_writable():
             return
         with self._locked():
             surplus = self._surplus()
@@ -90,7 +96,7 @@ class Table:
 
     def _set_aside(self, numbers: set[int]) -> None:
         """Their `probe` is left out, since that name now belongs to the new result."""
-        path = numbered_paths([self.path], self.path.stem)[self.path]
+        path = reserve_number([self.path], self.path.stem)[self.path]
         with replacing(path) as partial, partial.open("wb") as file:
             rows = (row for number, row in self._lines() if row and number in numbers)
             file.writelines(_line(row | {"probe": None, "outputs_stamp": None}) for row in rows)
@@ -114,8 +120,7 @@ class Table:
             row = json.loads(line.decode())
             newer = row["format"] > FORMAT
         except (ValueError, KeyError, TypeError) as error:
-            text = line.strip(b"\0\r\n\t ")  # a crash can leave zeros
-            if not text or (text != b"{" and _ROW_START.startswith(text[: len(_ROW_START)])):
+            if _is_cut_short(line):
                 return None
             raise ChromeballError(
                 f"{self.path}: line {number} is not chromeball's: a row is one line of JSON in UTF-8; "
@@ -150,6 +155,13 @@ def light_columns(probe: Probe) -> Row:
         "roll_degrees": camera.roll_degrees,
         "sha256": record.sha256,
     }
+
+
+def _is_cut_short(line: bytes) -> bool:
+    """Whether it is blank or the start of a row, and so may be dropped. A row that is whole but mistyped may not."""
+    text = line.strip(b"\0\r\n\t ")  # a crash can leave zeros
+    starts_a_row = text != b"{" and _ROW_START.startswith(text[: len(_ROW_START)])
+    return starts_a_row and not text.endswith((b"}", b"},"))
 
 
 def _line(row: Row) -> bytes:

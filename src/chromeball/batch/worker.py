@@ -17,9 +17,11 @@ from chromeball.batch.table import Row, Table, light_columns
 from chromeball.errors import ChromeballError, PhotoError, cause, require
 from chromeball.estimators.engine import Position
 from chromeball.estimators.estimator import Estimator
+from chromeball.files.atomic import explain_write_failure
 from chromeball.files.hashes import digest, stat_hash
 from chromeball.files.hdr import read_hdr
-from chromeball.files.outputs import Destination, FileKept, Status, encode_png, move_aside, status_of
+from chromeball.files.numbering import move_aside
+from chromeball.files.outputs import Destination, FileKept, Status, encode_png, status_of
 from chromeball.finish.evidence import Evidence
 from chromeball.parallel.executor import batched
 from chromeball.parallel.prefetch import prefetch_map
@@ -113,7 +115,8 @@ class FolderWorker:
             is_photo = os.path.isfile(path) and path.samefile(job.photo)  # noqa: PTH113 (it never raises)
             require(not is_photo, f"{path}: is the photo itself; use another -o")
             if not request.force and _is_cut_short(path):
-                move_aside([path], path.stem)
+                with explain_write_failure(path):
+                    move_aside([path], path.stem)
         Destination(request.files_to_write(job, task.estimate, task.preview), {}, request.force).check()
 
     def _predict(self, shots: list[_Shot]) -> _Predicted:

@@ -13,7 +13,8 @@ from chromeball.exports import documents, scene_files, scripts
 from chromeball.exports.scene import Frame, Scene
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
-from chromeball.files.outputs import Destination, encode_png, side_stem
+from chromeball.files.numbering import side_stem
+from chromeball.files.outputs import Destination, encode_png, names_a_folder
 from chromeball.files.photos import Photo, PhotoSource, fitted_size
 from chromeball.files.plates import read_plate
 from chromeball.light.cube import FACES, cube_face
@@ -129,7 +130,7 @@ def _names(source: Path, to: str, output: str | os.PathLike[str] | None) -> tupl
     """The main file, and a stem for the others that needs no quoting in any scene language."""
     suffix, label = TARGETS[to].suffix, "_lights" if to == "json" else f"_{to}"
     main = source.parent if output is None else Path(output)
-    if output is None or main.is_dir() or not main.suffix or str(output).endswith(("/", os.sep)):
+    if output is None or names_a_folder(output):
         main /= source.stem + label + suffix
     require(main.suffix.lower() == suffix, f"{main}: an export to {to} is a {suffix} file; give that, or a folder")
     return main, side_stem(main, label)

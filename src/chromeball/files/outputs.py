@@ -7,16 +7,13 @@
 
 import json
 import os
-import re
 import stat
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum
-from itertools import count
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from PIL import Image
 
@@ -30,17 +27,14 @@ from chromeball.files.marks import (
     add_note,
     fill_mark,
     is_intact,
-    is_moved_aside,
     mark_file,
     read_mark,
 )
+from chromeball.files.numbering import move_aside
 from chromeball.progress import log
 
 Recipe = Mapping[str, Any]
 """All that shaped a result, as JSON values: its inputs by name and content hash, and its settings."""
-
-_SCENE_SUFFIXES = (".json", ".py", ".js", ".usda", ".gltf", ".xml", ".html")
-"""Text that names its side files."""
 
 
 class Status(Enum):
@@ -162,50 +156,10 @@ def status_of(path: Path) -> Status:
         return Status.FOREIGN if os.path.lexists(path) else Status.FREE
 
 
-def move_aside(files: Sequence[Path], stem: str) -> dict[Path, Path]:
-    """Gives all the files of one result, or none, the first number that is free. Returns their new paths."""
-    moves = numbered_paths(files, stem)
-    with ExitStack() as undo:
-        for old, new in moves.items():
-            for source, target in ((old, new), (mark_file(old), mark_file(new))):
-                if os.path.lexists(source):
-                    with suppress(FileNotFoundError):  # another run was quicker
-                        source.rename(target)
-                        undo.callback(target.rename, source)
-        undo.pop_all()
-    if len(files) > 1 and files[0].suffix.lower() in _SCENE_SUFFIXES:
-        _rename_within(moves[files[0]], {old.name: moves[old].name for old in files[1:]})
-    others = {1: "", 2: ", with its side file"}.get(len(files), f", with its {len(files) - 1} side files")
-    log.warning("%s: the earlier, different result is now %s%s", files[0], moves[files[0]].name, others)
-    return moves
-
-
-def numbered_paths(files: Sequence[Path], stem: str) -> dict[Path, Path]:
-    """With the stem `a`, `a.exr` gives `a.old1.exr` and `a_preview.png` gives `a.old1_preview.png`, if all are free."""
-    numberings = ({path: _numbered(path, stem, number) for path in files} for number in count(1))
-    return next(paths for paths in numberings if not any(map(os.path.lexists, paths.values())))
-
-
-def side_stem(scene: Path, label: str) -> str:
-    """A start for the names of a scene's side files. It ends in `label` and needs no quoting in any scene language.
-
-    It is numbered if another scene has it: `take 1.usda` and `take_1.usda` must not share a map.
-    """
-
-    def plain(stem: str) -> str:
-        return re.sub(r"[^\w.-]", "_", stem.removesuffix(label))
-
-    def is_rival(path: Path) -> bool:
-        shorter, longer = sorted([plain(path.stem).casefold(), start.casefold()], key=len)
-        if not longer.startswith(shorter) or is_moved_aside(path) or not path.is_file():
-            return False
-        return not (scene.exists() and path.samefile(scene))
-
-    start = plain(scene.stem)
-    with explain_write_failure(scene):
-        rivals = list(filter(is_rival, scene.parent.glob(f"*{scene.suffix}")))
-    stems = (f"{start}_{number}{label}" if number > 1 else f"{start}{label}" for number in count(1))
-    return next(stem for stem in stems if not any(_mentions(rival, f"{stem}_") for rival in rivals))
+def names_a_folder(output: str | os.PathLike[str]) -> bool:
+    """Whether an `output` means a folder for the result, and not its file."""
+    is_there = os.path.isdir(output)  # noqa: PTH112 (it never raises; `check` explains a folder that is closed)
+    return is_there or not Path(output).suffix or os.fspath(output).endswith(("/", os.sep))
 
 
 def describe_input(source: object) -> object:
@@ -236,53 +190,6 @@ def read_recipe(path: Path) -> dict[str, Any] | None:
         with suppress(OSError, ValueError, KeyError, Image.DecompressionBombError), Image.open(path) as image:
             return json.loads(image.info[NOTE_KEY])
     return None
-
-
-def _numbered(path: Path, stem: str, number: int) -> Path:
-    """Side files that are named after the main file stay so."""
-    shared = stem if path.name.startswith((f"{stem}.", f"{stem}_")) else path.stem
-    return path.with_name(f"{shared}.old{number}{path.name.removeprefix(shared)}")
-
-
-def _rename_within(scene: Path, names: Mapping[str, str]) -> None:
-    """Points a scene that was moved aside at its own side files, whose old names the next result takes."""
-    mark = read_mark(scene)
-    content = original = scene.read_bytes()
-    for old, new in names.items():
-        spellings = {spell(old): spell(new) for spell in _SPELLINGS}
-        for before, after in spellings.items():
-            content = content.replace(before, after)
-    if content == original:
-        return
-    with partial_file(scene) as partial:
-        partial.write_bytes(content)
-        if mark and mark.recipe:
-            fill_mark(partial, mark.role, mark.recipe)
-        flush_to_disk(partial)
-        partial.replace(scene)
-
-
-def _mentions(scene: Path, name: str) -> bool:
-    """In any case, as Windows and macOS take such names for one."""
-    with suppress(OSError):
-        content = scene.read_bytes().lower()
-        return any(re.search(rb"(?<![\w.-])" + re.escape(spell(name).lower()), content) for spell in _SPELLINGS)
-    return False
-
-
-def _as_is(name: str) -> bytes:
-    return os.fsencode(name)
-
-
-def _as_json(name: str) -> bytes:
-    return json.dumps(name)[1:-1].encode()
-
-
-def _as_uri(name: str) -> bytes:
-    return quote(os.fsencode(name)).encode()
-
-
-_SPELLINGS = (_as_is, _as_json, _as_uri)
 
 
 def _allow_replacing(path: Path) -> None:

@@ -19,7 +19,7 @@ from chromeball.files.formats import read_picture
 from chromeball.files.hashes import array_hash
 from chromeball.files.hdr import write_hdr, write_pixels
 from chromeball.files.inputs import UNNAMED, PhotoSource, resolved
-from chromeball.files.outputs import Destination, Recipe
+from chromeball.files.outputs import Destination, Recipe, names_a_folder
 from chromeball.files.photos import Photo, as_photo, scene_of
 from chromeball.files.pictures import strips, to_eight_bits, to_image, to_srgb, to_tensor
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
@@ -108,7 +108,7 @@ class Plate:
     def destination(self, path: str | os.PathLike[str], force: bool) -> Path:
         """The file that `save` would write for a file or folder, if it may."""
         path = Path(path)
-        if path.is_dir() or not path.suffix:
+        if names_a_folder(path):
             ending = "insert" if self.kind == "composite" else self.kind
             suffix = ".exr" if self.is_linear and self.photo.hdr is not None else ".png"
             path /= f"{Path(self.photo.name or 'photo').stem}_{ending}{suffix}"

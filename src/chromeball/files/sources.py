@@ -1,6 +1,5 @@
 """What every input file must pass before it is decoded."""
 
-import hashlib
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -43,8 +42,3 @@ def check_size(name: object, width: int, height: int, what: str = "it", bulk: fl
 def holding(name: object) -> AbstractContextManager[None]:
     """Around the decoding of what may be too large."""
     return explain_out_of_memory("it is damaged, or needs scaling down", file=name)
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

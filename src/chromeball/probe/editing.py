@@ -8,7 +8,7 @@ from typing import Unpack
 
 from chromeball.errors import require
 from chromeball.files.hashes import content_hash
-from chromeball.files.outputs import Status, move_aside, status_of
+from chromeball.files.outputs import Status, move_aside, names_a_folder, status_of
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.camera import Camera
@@ -135,7 +135,7 @@ def output_path(probe: Probe, source: Path | None, output: str | os.PathLike[str
     if output is None:
         return source.resolve() if source and source.is_symlink() else source
     path = Path(output)
-    if path.is_dir() or not path.suffix:
+    if names_a_folder(path):
         path /= source.name if source else f"{Path(probe.record.source or 'probe').stem}.exr"
     return probe_files(path)[0]
 

@@ -28,6 +28,7 @@ def read_record(path: Path, *keys: str) -> dict[str, Any]:
         raise ChromeballError(f"{path}: is damaged, or is not chromeball's ({cause(error)})") from error
     require(isinstance(content, dict) and "chromeball" in content, f"{path}: is not chromeball's; use another folder")
     version = content.pop("chromeball")
+    require(version == FORMAT or isinstance(version, int), f"{path}: is damaged: its format is {version!r}")
     require(version == FORMAT, f"{path}: has format {version}, and this chromeball reads {FORMAT}; upgrade it")
     require(content.keys() >= set(keys), f"{path}: is damaged: it needs {', '.join(keys)}")
     return content
