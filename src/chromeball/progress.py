@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -11,6 +12,12 @@ from tqdm.auto import tqdm
 T = TypeVar("T")
 
 log = logging.getLogger("chromeball")
+
+
+def quiet_decoders() -> None:
+    """Stops picture libraries' remarks on odd metadata. It affects the whole process, so only our own call it."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

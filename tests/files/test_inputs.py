@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
+import chromeball
 from chromeball.errors import ChromeballError
 from chromeball.files.hdr import write_hdr
 from chromeball.files.passes import read_matte, read_normals
@@ -150,3 +151,20 @@ assert not [each for each in warnings.filters if "PIL" in str(each)]
 def test_pillow_is_left_as_it_was(picture, tmp_path):
     picture.save(tmp_path / "a.heic")
     subprocess.run([sys.executable, "-c", HOST, tmp_path / "a.heic"], check=True)
+
+
+def test_the_api_takes_numpys_numbers(picture, tmp_path):
+    estimator = chromeball.Estimator("instant", width=np.int64(64), seed=np.uint8(3))
+    probe = estimator(torch.tensor(np.asarray(picture)), fov=np.float32(50))
+    assert chromeball.Probe.load(probe.save(tmp_path / "a.exr")).record.seed == 3
+    assert len(estimator(torch.rand(2, 3, 30, 40))) == 2
+    picture.save(tmp_path / "b.png")
+    chromeball.estimate_folder(tmp_path / "b.png", tmp_path, method="instant", width=np.int32(32), fov=np.int64(50))
+    chromeball.export(chromeball.resize(probe, np.int64(32)), "usd", tmp_path, width=np.int64(16))
+    placing = {"at": np.array([80, 110]), "size": np.float32(0.3), "spin": np.int64(5), "turn": np.int64(9)}
+    stream = Stream((tmp_path / "b.png").read_bytes())
+    chromeball.insert(stream, "grey", None, tmp_path, quality="draft", method="instant", **placing)
+    passes = {"normals": torch.tensor([0.0, 0, 1]).expand(120, 160, 3), "albedo": torch.ones(3, 120, 160)}
+    options = {"seed": np.int64(1), "roughness": np.float32(0.5), "matte": torch.ones(120, 160)}
+    content = (tmp_path / "b.png").read_bytes()
+    assert chromeball.relight(content, method="physical", probe=probe, **passes, **options).save(tmp_path).exists()

@@ -11,7 +11,7 @@ from chromeball.files.hdr import read_hdr, write_hdr
 from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
-from chromeball.light.colour import linear_to_srgb, to_bytes
+from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import directions
 from chromeball.synthetic.example import example_panorama
@@ -116,3 +116,18 @@ def test_a_wide_linear_photo_given_as_a_probe_gets_a_warning(wide, panorama, tmp
         chromeball.Probe.load(tmp_path / f"{name}.exr")
     (message,) = caplog.messages
     assert "photo.exr: its left and right edges do not meet, so it may be a photo" in message
+
+
+def test_a_panorama_with_a_gain_map_is_a_probe(panorama, tmp_path, run):
+    (path := tmp_path / "a.jpg").write_bytes(ultra_hdr(shown(panorama), Image.new("L", (8, 4), 255)))
+    base = srgb_to_linear(torch.tensor(np.asarray(shown(panorama))) / 255)
+    assert chromeball.Probe.load(path).radiance.mean() == pytest.approx(8 * float(base.mean()), rel=0.02)
+    assert run("export", path, "--to", "json")[0] == 0
+    assert "it is a probe already" in run("estimate", path, "--method", "instant")[2]
+
+
+def test_an_eight_bit_panorama_is_named_as_such(panorama, tmp_path, run):
+    shown(panorama).save(path := tmp_path / "a.jpg")
+    for command in (("export", path, "--to", "json"), ("estimate", path, "--method", "instant")):
+        status, _, messages = run(*command)
+        assert (status, "360-degree panorama, but an 8-bit one" in messages) == (1, True)

@@ -26,7 +26,7 @@ from chromeball.cli import (
 )
 from chromeball.cli.options import lists_last
 from chromeball.errors import ChromeballError, cause, explain_out_of_memory
-from chromeball.progress import log
+from chromeball.progress import log, quiet_decoders
 
 app = App(
     name="chromeball",
@@ -78,6 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours. Searching torch's imports for garbage would take a fifth of it
         arguments = sys.argv[1:]
         gc.set_threshold(50_000)
+        quiet_decoders()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may have a code page that lacks a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()

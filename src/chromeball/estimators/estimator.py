@@ -15,6 +15,7 @@ from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, repo
 from chromeball.finish.evidence import Evidence
 from chromeball.finish.finish import finish
 from chromeball.finish.framing import for_whole_file
+from chromeball.finish.solar import locate_sun
 from chromeball.models.devices import GB, choose_device, describe, free_memory
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log, track
@@ -63,6 +64,8 @@ class Estimator:
         if fov is None:
             check_not_panorama(photo, label(source))
         report_border(photo, label(source))
+        if not self.settings.exif_sun:
+            photo = replace(photo, sun=None)
         for position in positions:
             self.engine.check(photo, check_position(position))
         return photo if fov is None else replace(photo, fov_degrees=float(fov))
@@ -75,7 +78,9 @@ class Estimator:
     def finished(self, photo: Photo, position: Position, evidence: Evidence) -> Probe:
         """What follows the models. It runs on the CPU, and in any thread."""
         settings = self.settings.recorded()
-        light = finish(evidence, photo if settings.get("finish") else None, self.settings.width // 2)
+        shows_photo = bool(settings.get("finish"))
+        light = finish(evidence, photo if shows_photo else None, self.settings.width // 2)
+        light, confidence, sources = locate_sun(light, evidence, photo, shows_photo)
         light, camera = for_whole_file(light, evidence.camera, photo)
         ambient, key = light.times(photo.scale)
         if self.settings.paints:
@@ -84,9 +89,8 @@ class Estimator:
             settings["scene_pixels"] = list(photo.scene)
         if photo.aspect != photo.visible_aspect:
             settings["crop_fov_degrees"] = evidence.camera.fov_degrees
-        record = Record(
-            photo.name, photo.sha256, self.settings.method, self.settings.seed, settings, evidence.confidence
-        )
+        method, seed = self.settings.method, self.settings.seed
+        record = Record(photo.name, photo.sha256, method, seed, settings, confidence, sources)
         return Probe.from_parts(ambient, key, camera, record, white=photo.scale, balls=evidence.balls)
 
 

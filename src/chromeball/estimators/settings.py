@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
+from chromeball.checks import use_plain_numbers
 from chromeball.errors import require, require_text
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ class Settings:
     """Of the map, in texels; its height is half that."""
     finish: bool = True
     """Restore the sun, allow for perspective, and match the photo. Without it, the paper's map."""
+    exif_sun: bool = True
+    """Let the place, time and heading in a photo's EXIF correct the direction of its sun."""
     device: str | None = None
     """cpu, cuda, cuda:N or mps. By default, the best one here."""
     models: Path | None = None
@@ -138,6 +142,7 @@ class Settings:
     def recorded(self) -> dict[str, Any]:
         """Those that shape the map, as JSON values. A file or folder is named without its path."""
         names = self.used() - {"method", "seed", "device", "models", "compile"}
+        names -= {"exif_sun"} if self.exif_sun else set()
         values = {name: getattr(self, name) for name in sorted(names)}
         for name in values.keys() & _PASSES:
             if values[name] is not None:
@@ -159,7 +164,8 @@ class Settings:
         return replace(self, **paths, models=self.models and self.models.absolute())
 
     def _convert(self) -> None:
-        """The API takes strings for paths and the reverse, and one number for a list of them."""
+        """The API takes strings for paths and the reverse, NumPy's numbers, and one number for a list of them."""
+        use_plain_numbers(self)
         converted: dict[str, Any] = {
             "ev": tuple(map(float, [self.ev] if isinstance(self.ev, int | float) else self.ev))
         }
@@ -175,6 +181,7 @@ class EstimatorOptions(TypedDict, total=False):
     seed: int
     width: int
     finish: bool
+    exif_sun: bool
     device: str | None
     models: str | Path | None
     head: str | Path | None
@@ -207,7 +214,7 @@ class EstimatorOptions(TypedDict, total=False):
 
 _PASSES = ("normals", "albedo")
 _COMMON = ("method", "seed", "width", "device", "models")
-_UNPAINTED = {"instant": {*_COMMON, "finish", "head"}, "shading": {*_COMMON, *_PASSES}}
+_UNPAINTED = {"instant": {*_COMMON, "finish", "exif_sun", "head"}, "shading": {*_COMMON, *_PASSES}}
 _SOURCES = ("base", "controlnet", "turbo_lora", "exposure_lora")
 _RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**62),
@@ -257,11 +264,11 @@ def check_position(position: Sequence[float]) -> tuple[float, float]:
         len(position) == 2 and all(0 <= share <= 1 for share in position),
         f"the position {tuple(position)} is outside the picture; give shares of its width and height, from 0 to 1",
     )
-    return position[0], position[1]
+    return float(position[0]), float(position[1])
 
 
 def check_width(width: int) -> None:
     require(
-        isinstance(width, int) and 16 <= width <= 8192 and width % 2 == 0,
+        isinstance(width, Integral) and 16 <= width <= 8192 and width % 2 == 0,
         f"--width must be even, from 16 to 8192, not {width!r}",
     )

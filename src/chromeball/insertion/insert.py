@@ -10,19 +10,20 @@ from torch import Tensor
 
 import chromeball
 from chromeball.errors import require, require_extra
+from chromeball.files.inputs import rereadable
 from chromeball.files.outputs import Destination
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.composite import Compositor
 from chromeball.insertion.film import measure_grain, measure_softness, softened
 from chromeball.insertion.illumination import Illumination
-from chromeball.insertion.masks import read_holdout
+from chromeball.insertion.masks import behind_border, read_holdout
 from chromeball.insertion.meshes.reading import read_mesh
 from chromeball.insertion.objects import BALLS, Shapes, extremes, row_of_balls
 from chromeball.insertion.passes import pass_files, save_passes
 from chromeball.insertion.placement import open_ground, place
 from chromeball.insertion.quality import QUALITIES
-from chromeball.light.camera import Camera
+from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
 from chromeball.light.rotation import yaw
 from chromeball.probe.editing import light_for
@@ -72,6 +73,7 @@ def insert(
     require(math.isfinite(spin), f"the object's spin must be a number of degrees, not {spin}")
     asked = Edits.only(edits)
     shapes = _load(object, up, spin)
+    photo = rereadable(photo)
     plate = read_plate(photo)
     if asked.fov is None:
         check_not_panorama(plate.photo)
@@ -85,7 +87,7 @@ def insert(
     announce(corrected, camera)
     linear = plate.thumbnail(1024)
     low, high = extremes(shapes)
-    across, down = open_ground(camera, plate.size, linear) if at is None else map(float, at)
+    across, down = open_ground(camera, plate.size, linear, plate.photo.visible_box) if at is None else map(float, at)
     view = place(camera, plate.size, (across, down), size, high - low)
 
     is_borrowed = plate.photo.name and probe.record.source not in (None, plate.photo.name)
@@ -95,7 +97,7 @@ def insert(
         expose = not _made_from(probe.record, plate.photo)
     if expose:  # by the light as it came, or the exposure would undo its corrections
         uncorrected = corrected if asked == asked.of_camera else light_for(plate, probe, asked.of_camera)[0]
-        gain = _exposure(_levelled(uncorrected), camera, linear, plate.is_linear)
+        gain = _exposure(_levelled(uncorrected), camera, _without_border(linear, plate.photo), plate.is_linear)
     else:
         gain = 1.0 if plate.is_linear else 1 / probe.white_in(plate.photo)
     white = plate.photo.scale if plate.is_linear else 1.0
@@ -103,7 +105,8 @@ def insert(
     rendering = render(shapes, view, light, linear, QUALITIES[quality])
     if not clean and (softness := measure_softness(plate, white, down)):
         rendering = softened(rendering, softness, ceiling=1e6 * white if plate.is_linear else 2.0)
-    compositor = Compositor(plate, rendering, mask, None if clean else measure_grain(plate, white))
+    in_front = behind_border(mask, plate, (across, down))
+    compositor = Compositor(plate, rendering, in_front, None if clean else measure_grain(plate, white))
 
     recipe = {"object": Path(object).name, "probe": probe.record.source, "method": probe.record.method}
     placing = {"at": [across, down], "size": size, "spin": spin, "up": up, "camera": asdict(camera)}
@@ -130,6 +133,15 @@ def _levelled(probe: Probe) -> Probe:
 def _made_from(record: Record, photo: Photo) -> bool:
     """A photo in memory has no file to compare, so any probe that was estimated from one is trusted."""
     return record.method is not None and (record.sha256 == photo.sha256 or not (record.source or photo.name))
+
+
+def _without_border(linear: Tensor, photo: Photo) -> Tensor:
+    """A picture of the whole photo, with its border black."""
+    if photo.scene is None:
+        return linear
+    left, top, right, bottom = photo.visible_box
+    across, down = ((pixel_centres(*linear.shape[:2]) + 1) / 2).unbind(-1)
+    return linear * ((left < across) & (across < right) & (top < down) & (down < bottom))[..., None]
 
 
 def _exposure(levelled: Probe, camera: Camera, photo: Tensor, unclipped: bool) -> float:

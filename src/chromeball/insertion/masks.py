@@ -9,6 +9,7 @@ from torch import Tensor
 from chromeball.errors import require
 from chromeball.files.passes import label, read_matte
 from chromeball.files.photos import PhotoSource
+from chromeball.files.plates import Plate
 from chromeball.light.frame import sample
 
 
@@ -38,3 +39,16 @@ def read_holdout(source: PhotoSource, picture_size: tuple[int, int]) -> Mask:
         "they must have one shape",
     )
     return Mask(values, picture_size)
+
+
+def behind_border(holdout: Mask | None, plate: Plate, foot: tuple[float, float]) -> Mask | None:
+    """Adds the photo's border, which hides an object and its shadow, unless the object stands out there."""
+    if plate.photo.scene is None:
+        return holdout
+    (left, top, right, bottom), (width, height) = plate.photo.scene, plate.size
+    if not (left <= foot[0] <= right and top <= foot[1] <= bottom):
+        return holdout
+    values = torch.ones(height, width)
+    inside = slice(top, bottom), slice(left, right)
+    values[inside] = holdout.patch(*inside)[..., 0] if holdout else 0
+    return Mask(values, plate.size)

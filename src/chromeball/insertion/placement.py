@@ -93,18 +93,28 @@ def place(camera: Camera, size: tuple[int, int], at: tuple[float, float], metres
     return View(camera, size, eye)
 
 
-def open_ground(camera: Camera, size: tuple[int, int], linear: Tensor) -> tuple[float, float]:
-    """A pixel below the horizon, and near the middle, whose surroundings look most like the nearest ground."""
-    candidates = torch.cartesian_prod(torch.linspace(-0.4, 0.4, 9), torch.linspace(0.3, 0.9, 13))
+def open_ground(
+    camera: Camera, size: tuple[int, int], linear: Tensor, box: tuple[float, float, float, float] = (0, 0, 1, 1)
+) -> tuple[float, float]:
+    """A pixel below the horizon, and near the middle, whose surroundings look most like the nearest ground.
+
+    It lies in the `box`: left, top, right and bottom, in shares of the picture's width and height.
+    """
+    left, top, right, bottom = box
+    centre, extent = torch.tensor([left + right - 1, top + bottom - 1]), torch.tensor([right - left, bottom - top])
+    in_box = torch.cartesian_prod(torch.linspace(-0.4, 0.4, 9), torch.linspace(0.3, 0.9, 13))
+    candidates = centre + extent * in_box
     dips = -(camera.rays(candidates) @ camera.to_level().T)[:, 1]
     require(
         dips.max() > _LEAST_DIP,
         f"no ground is in view of a camera pitched {camera.pitch_degrees:.0f} degrees; correct that with --pitch",
     )
+    height, width = linear.shape[:2]
+    linear = linear[int(top * height) : math.ceil(bottom * height), int(left * width) : math.ceil(right * width)]
     tones = (linear / linear.mean().clamp(min=1e-9)).sqrt()
     ground = tones[int(0.8 * len(tones)) :].flatten(0, 1).median(0).values
-    patches = sample(tones, candidates[:, None, None] + pixel_centres(7, 15) * torch.tensor([0.35, 0.12]))
+    patches = sample(tones, in_box[:, None, None] + pixel_centres(7, 15) * torch.tensor([0.35, 0.12]))
     unlike = (patches - ground).abs().mean((1, 2, 3))
-    cost = unlike + 0.3 * (candidates - torch.tensor([0, 0.7])).norm(dim=-1) + 10 * (0.15 - dips).clamp(min=0)
+    cost = unlike + 0.3 * (in_box - torch.tensor([0, 0.7])).norm(dim=-1) + 10 * (0.15 - dips).clamp(min=0)
     across, down = ((candidates[cost.argmin()] + 1) * torch.tensor(size) / 2).round().tolist()
     return across, down

@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import dataclass
 
+from chromeball.checks import use_plain_numbers
 from chromeball.errors import require
 
 
@@ -18,6 +19,7 @@ class ParallelOptions:
     """Do only part I/N of the job, with I from 0 to N-1, as one task of a Slurm array."""
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         require(self.scheduler is None or self.workers is None, "give --scheduler or --workers, not both")
         require(
             self.workers is None or (isinstance(self.workers, int) and 1 <= self.workers <= 256),

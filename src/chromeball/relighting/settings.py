@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
+from chromeball.checks import use_plain_numbers
 from chromeball.errors import require, require_text
 from chromeball.estimators.settings import check_fov, check_ranges
 from chromeball.progress import log
@@ -40,6 +41,7 @@ class ICLightSettings:
     """How far the second pass may depart from the first."""
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         check_ranges(self, {"seed": (0, 2**62), "highres_scale": (1.0, 3.0)})
         check_ranges(self, dict.fromkeys(("lowres_denoise", "highres_denoise"), (0.1, 1.0)))
         check_ranges(self, {"steps": (1, 200), "guidance": (0.0, 100.0)}, optional=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from chromeball.checks import use_plain_numbers
 from chromeball.errors import require
 from chromeball.estimators.settings import check_ranges
 
@@ -42,6 +43,7 @@ class Training:
     """A folder whose OWNER/NAME subfolders take the hub's place."""
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         check_ranges(self, _RANGES)
         require(self.learning_rate > 0, "--learning-rate must be above zero")
         require(

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Unpack
 
@@ -44,7 +45,7 @@ def turbo_dataset(
     options = Settings(method="iterative", **keywords)  # type: ignore[arg-type]
     _, parts = ParallelOptions(shard=shard).part
     require(
-        photos is None or (isinstance(photos, int) and photos > 0),
+        photos is None or (isinstance(photos, Integral) and photos > 0),
         f"--photos must be a whole number above zero, not {photos!r}",
     )
     if unused := [name for name in options.changed() if name not in options.used() - _OF_THE_MAP]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from chromeball.checks import use_plain_numbers
 from chromeball.estimators.settings import check_ranges
 
 
@@ -18,5 +19,6 @@ class Pairing:
     """The share of photos whose map comes from the chrome ball: 0.3, or 0 for those that have both passes."""
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         check_ranges(self, {"size": (16, 2048), "repeats": (1, 1000)})
         check_ranges(self, {"ball_share": (0.0, 1.0)}, optional=True)
