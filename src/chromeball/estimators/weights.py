@@ -1,13 +1,15 @@
-"""What tells one set of weights, or of passes, from another."""
+"""Which weights a method uses, and what tells one set of weights, or of passes, from another."""
 
 import secrets
 from pathlib import Path
 
 from chromeball.estimators.instant.engine import SHIPPED_HEAD
+from chromeball.estimators.painted.checkpoints import checkpoints
 from chromeball.estimators.settings import Settings
 from chromeball.files.hashes import weights_hash
 from chromeball.models.fetch import spellings
-from chromeball.models.table import DINOV2, MARIGOLD_ALBEDO, MARIGOLD_NORMALS, Checkpoint
+from chromeball.models.surfaces import surface_checkpoints
+from chromeball.models.table import DINOV2, Checkpoint
 
 
 def own_file_hashes(settings: Settings) -> dict[str, str]:
@@ -19,18 +21,17 @@ def own_file_hashes(settings: Settings) -> dict[str, str]:
         if getattr(settings, name) is not None and name not in files:
             hashes[name] = secrets.token_hex(16)  # it is in memory, and is never taken for an earlier one
     if settings.models:
-        for checkpoint in _checkpoints(settings):
+        for checkpoint in method_checkpoints(settings):
             hashes |= _replaced_files(checkpoint, settings.models / checkpoint.repo)
     return hashes
 
 
-def _checkpoints(settings: Settings) -> list[Checkpoint]:
+def method_checkpoints(settings: Settings) -> list[Checkpoint]:
+    """Every published model that an estimate with these settings loads, the finish step's included."""
     if settings.method == "shading":
-        return [MARIGOLD_NORMALS, MARIGOLD_ALBEDO]
+        return surface_checkpoints(has_normals=settings.normals is not None, has_albedo=settings.albedo is not None)
     if not settings.paints:
         return [DINOV2]
-    from chromeball.estimators.painted.setup import checkpoints  # diffusers takes seconds to import
-
     return [*checkpoints(settings).values(), *([DINOV2] if settings.finish else [])]
 
 

@@ -14,8 +14,8 @@ import torch
 
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.estimator import Estimator
+from chromeball.estimators.painted.checkpoints import checkpoints, locate
 from chromeball.estimators.painted.engine import DiffusionEngine
-from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import EstimatorOptions, Method, Settings
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light

@@ -14,8 +14,9 @@ from chromeball.models import table
 from chromeball.relighting.trained.maps import conditioning_map, shading_at
 from chromeball.training.dataset import Dataset
 from chromeball.training.pairs.layout import Files
-from chromeball.training.pairs.photos import Photos
+from chromeball.training.pairs.needs import uses_ball
 from chromeball.training.pairs.settings import Pairing
+from tests.loopback_hub import serving
 from tests.relighting.standins import write_hub
 from tests.training.pairs.scenes import SIDES, ball, lamp, save, write_photos, write_subject
 
@@ -125,8 +126,8 @@ def test_a_users_shadows_are_used_and_are_not_taken_for_photos(run, tmp_path):
 
 
 def test_three_in_ten_photos_take_the_chrome_ball():
-    photos = Photos(Pairing(), chromeball.Settings(device="cpu"), [], 1)
-    drawn = [photos.uses_ball(Files(Path(), f"{number}.jpg", {}, None)) for number in range(3000)]
+    settings = Pairing(), chromeball.Settings()
+    drawn = [uses_ball(Files(Path(), f"{number}.jpg", {}, None), *settings) for number in range(3000)]
     assert np.mean(drawn) == pytest.approx(0.3, abs=0.025)
 
 
@@ -152,6 +153,15 @@ def test_bare_photos_take_their_matte_normals_and_albedo_from_models(tmp_path, h
     for sample in samples:
         assert ((sample["mask.png"] > 127) == (sample["target.png"][..., 0] > 182)).float().mean() > 0.95
         assert sample["map.npy"].isfinite().all() and sample["map.npy"].min() > 0
+
+
+def test_the_downloads_are_announced_at_once(tmp_path, hub, monkeypatch, caplog):
+    caplog.set_level("INFO", "chromeball")
+    source = write_photos(tmp_path / "in", ["right"], passes=False)
+    with serving(hub, tmp_path / "cache", monkeypatch):
+        chromeball.relight_dataset(source, tmp_path / "out", size=16, ball_share=0)
+    (announcement,) = [message for message in caplog.messages if message.startswith("downloading")]
+    assert all(each.repo in announcement for each in (table.MATTE, table.MARIGOLD_NORMALS, table.MARIGOLD_ALBEDO))
 
 
 def test_the_chrome_balls_map_is_that_of_estimate(tmp_path, quick):

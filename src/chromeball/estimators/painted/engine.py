@@ -15,16 +15,16 @@ from chromeball.diffusion.painter import Painter
 from chromeball.errors import ChromeballError, explain_out_of_memory
 from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.engine import Position
+from chromeball.estimators.painted.checkpoints import locate
 from chromeball.estimators.painted.recipes import RECIPES, PaintJob
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
-from chromeball.estimators.painted.setup import checkpoints, load_painter, locate
+from chromeball.estimators.painted.setup import load_painter
 from chromeball.estimators.settings import Settings, ball_label
 from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView
 from chromeball.models.devices import free_memory
-from chromeball.models.table import Checkpoint
 from chromeball.progress import log
 
 _STEP_TFLOP = 19.6
@@ -52,9 +52,6 @@ class DiffusionEngine:
                     log.info("with the published weights, expect about %s a photo on this CPU", expected)
                 self._loaded = load_painter(self.settings, self.device)
             return self._loaded
-
-    def checkpoints(self) -> list[Checkpoint]:
-        return list(checkpoints(self.settings).values())
 
     def read(self, source: PhotoSource) -> Photo:
         # While diffusers loads a model, torch's default type is float16 in every thread.

@@ -13,13 +13,13 @@ from chromeball.diffusion.memory import Footprint, memory_advice, place, plan_me
 from chromeball.diffusion.painter import Painter
 from chromeball.diffusion.patching import patch_layers
 from chromeball.errors import explain_out_of_memory, out_of_memory, require
+from chromeball.estimators.painted.checkpoints import locate
 from chromeball.estimators.settings import Settings
 from chromeball.models.depth import Depth
 from chromeball.models.devices import GB, free_memory, precision
-from chromeball.models.fetch import fetch
 from chromeball.models.loading import load_model
 from chromeball.models.lora import Lora, LoraSwitch, read_lora
-from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, LORA_FILE, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
+from chromeball.models.table import LORA_FILE
 from chromeball.models.text import encode_sdxl
 from chromeball.progress import log
 
@@ -27,26 +27,6 @@ from chromeball.progress import log
 _FRAME = 0.9 * GB
 _SURROUNDINGS = 1.4 * GB
 _DECODE = 3.0 * GB
-
-
-def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
-    """Just those that these settings use."""
-    needed = {
-        "base": SDXL.or_else(settings.base),
-        "controlnet": CONTROLNET.or_else(settings.controlnet),
-        "vae": SDXL_VAE,
-        "depth": DEPTH,
-    }
-    if settings.turbo_lora_scale and settings.method.startswith("turbo"):
-        needed["turbo"] = TURBO_LORA.or_else(settings.turbo_lora)
-    if settings.exposure_lora_scale:
-        needed["exposure"] = EXPOSURE_LORA.or_else(settings.exposure_lora)
-    return needed
-
-
-def locate(settings: Settings) -> dict[str, Path]:
-    needed = checkpoints(settings)
-    return dict(zip(needed, fetch(list(needed.values()), settings.models), strict=True))
 
 
 def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Footprint]:
@@ -60,11 +40,7 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
         )
     vae, depth = load_model(AutoencoderKL, folders["vae"]), Depth(folders["depth"])
     scales = {"turbo": settings.turbo_lora_scale, "exposure": settings.exposure_lora_scale}
-    loras = {
-        name: read_lora(folders[name] / LORA_FILE if folders[name].is_dir() else folders[name], unet, scale)
-        for name, scale in scales.items()
-        if name in folders
-    }
+    loras = {name: read_lora(_lora_file(folders[name]), unet, scales[name]) for name in scales if name in folders}
     footprint = measure(settings, device, unet, controlnet, vae, depth.model, list(loras.values()))
     free = free_memory(device)
     advice = memory_advice(free, footprint.least)
@@ -90,6 +66,10 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
     patch_layers(vae)
     scheduler = load_scheduler(folders["base"])
     return Painter(denoiser, Autoencoder(vae), depth, text, scheduler, plan), footprint
+
+
+def _lora_file(source: Path) -> Path:
+    return source / LORA_FILE if source.is_dir() else source
 
 
 def measure(

@@ -9,9 +9,9 @@ from typing import Unpack
 
 from chromeball.batch.jobs import find_photos
 from chromeball.errors import require
+from chromeball.estimators.painted.checkpoints import checkpoints, locate
 from chromeball.estimators.painted.engine import DiffusionEngine
 from chromeball.estimators.painted.recipes import median_rounds
-from chromeball.estimators.painted.setup import checkpoints, locate
 from chromeball.estimators.settings import CENTRE, EstimatorOptions, Settings
 from chromeball.files.hashes import digest, format_1_hash, weights_hash
 from chromeball.files.photos import Photo, check_not_panorama

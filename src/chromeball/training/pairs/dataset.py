@@ -21,6 +21,7 @@ from chromeball.relighting.trained.maps import split
 from chromeball.training.dataset import Dataset
 from chromeball.training.pairs.layout import Files, find_files
 from chromeball.training.pairs.lightings import Lightings
+from chromeball.training.pairs.needs import Needs
 from chromeball.training.pairs.photos import ModelError, Photos
 from chromeball.training.pairs.settings import Pairing
 from chromeball.training.pairs.sheet import contact_sheet
@@ -73,7 +74,7 @@ def relight_dataset(
         if pairing.ball_share != 0:
             settings |= {"method": ball.method, **ball.recorded(), "weights": digest(own_file_hashes(ball))}
             format_1["weights"] = None
-    start = partial(_Maker, pairing, ball.absolute(), list(masks), len(photos))
+    start = partial(_Maker, pairing, ball.absolute(), list(masks), Needs.of(photos, pairing, ball))
     build_dataset(
         output,
         KIND,
@@ -107,13 +108,15 @@ def _shadows(folder: Path | None) -> dict[Path, str]:
 
 
 class _Maker:
-    def __init__(self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], job: int, device: str | None) -> None:
-        self.pairing, self.ball, self.shadows, self.job = pairing, replace(ball, device=device), shadows, job
+    def __init__(
+        self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], needs: Needs, device: str | None
+    ) -> None:
+        self.pairing, self.ball, self.shadows, self.needs = pairing, replace(ball, device=device), shadows, needs
         self.lightings = Lightings(pairing.size)
 
     @cached_property
     def photos(self) -> Photos:
-        return Photos(self.pairing, self.ball, self.shadows, self.job)
+        return Photos(self.pairing, self.ball, self.shadows, self.needs)
 
     def read(self, source: DatasetSource) -> tuple[str, Iterable[Sample]] | ModelError:
         files: Files = source.details[0]

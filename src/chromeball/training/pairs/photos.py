@@ -21,21 +21,21 @@ from chromeball.files.subjects import read_subject
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
 from chromeball.light.frame import resize
 from chromeball.models.devices import choose_device
+from chromeball.models.fetch import fetch
 from chromeball.models.marigold import Target
-from chromeball.models.matte import Matting
+from chromeball.models.matte import Matting, matte_checkpoints
 from chromeball.models.surfaces import Passes, read_passes
 from chromeball.relighting.conditions import over_grey
 from chromeball.relighting.trained.maps import conditioning_map
 from chromeball.training.pairs.degrade import ALBEDOS, degrade
 from chromeball.training.pairs.frames import shown, square_field, square_mask, square_picture
 from chromeball.training.pairs.layout import Files
+from chromeball.training.pairs.needs import Needs, uses_ball
 from chromeball.training.pairs.settings import Pairing
 from chromeball.training.pairs.shadows import Shadows
 from chromeball.training.pairs.smoothing import WEIGHT, l0_smooth, l1_flatten
-from chromeball.training.records import seed_from
 from chromeball.training.samples import Sample
 
-BALL_SHARE = 0.3
 _SMALLEST_POOL = 8
 
 
@@ -55,8 +55,9 @@ class Survey(NamedTuple):
 class Photos:
     """Loads each model when a photo first needs it."""
 
-    def __init__(self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], job: int) -> None:
-        self.pairing, self.ball, self.shadows, self.job = pairing, ball, Shadows(shadows), job
+    def __init__(self, pairing: Pairing, ball: Settings, shadows: Sequence[Path], needs: Needs) -> None:
+        self.pairing, self.ball, self.shadows, self.needs = pairing, ball, Shadows(shadows), needs
+        self.has_fetched = False
         self.device = choose_device(ball.device)
         self.shading = ShadingEngine(Settings(method="shading", width=2 * SIDE, models=ball.models), self.device)
         self.lights: dict[str, Tensor | None] = {}
@@ -69,24 +70,21 @@ class Photos:
     def matting(self) -> Matting:
         return Matting(self.ball.models)
 
-    def uses_ball(self, files: Files) -> bool:
-        share = self.pairing.ball_share
-        if share is None:
-            share = 0 if files.beside.keys() >= {"normals", "albedo"} else BALL_SHARE
-        return random.Random(seed_from(self.ball.seed, "map", files.name)).random() < share
-
     def survey(self, files: Files) -> Survey:
         subject = read_subject(files.picture, files.beside.get("mask"))
         check_not_panorama(subject.plate.photo, files.picture, "crop it a little")
         subject, normals, albedo = read_passes(subject, files.beside.get("normals"), files.beside.get("albedo"))
-        if subject.found is None and subject.matte.min() == 1:
+        needs_matte = subject.found is None and bool(subject.matte.min() == 1)
+        self._fetch_once(needs_matte)
+        if needs_matte:
             with _models():
                 matte = self.matting(subject.image)
             subject = subject.within(matte, subject.name)
         mask, passes = square_mask(subject, self.pairing.size), Passes(subject, normals, albedo)
         passes = passes._replace(normals=self._pass(passes, "normals"))
         if (radiance := self.lights.get(files.name)) is None:
-            radiance = self.lights[files.name] = self._ball(passes) if self.uses_ball(files) else self._shaded(passes)
+            estimate = self._ball if uses_ball(files, self.pairing, self.ball) else self._shaded
+            radiance = self.lights[files.name] = estimate(passes)
         return Survey(files, passes, mask, radiance)
 
     def samples(self, survey: Survey, block: Sequence[Files], rng: random.Random) -> Iterator[Sample]:
@@ -105,7 +103,7 @@ class Photos:
         for _ in range(self.pairing.repeats):
             choice = rng.choices(list(ALBEDOS), list(ALBEDOS.values()))[0]
             linear = degrade(albedo(choice), normals, matte, random_light, random_shadow, rng)
-            method = self.ball.method if self.uses_ball(survey.files) else "normals"
+            method = self.ball.method if uses_ball(survey.files, self.pairing, self.ball) else "normals"
             yield {
                 "target.png": target,
                 "degraded.png": to_tensor(over_grey(to_image(to_bytes(linear_to_srgb(linear))), matte)),
@@ -113,6 +111,14 @@ class Photos:
                 "map.npy": light,
                 "json": {"kind": "photo", "map": method, "albedo": choice},
             }
+
+    def _fetch_once(self, needs_matte: bool) -> None:
+        """All of the job's downloads, in one go."""
+        if not self.has_fetched:
+            with _models():
+                matte = matte_checkpoints() if needs_matte or self.needs.matte else []
+                fetch([*matte, *self.needs.checkpoints], self.ball.models)
+            self.has_fetched = True
 
     def _pass(self, passes: Passes, name: Target) -> Tensor:
         if (own := getattr(passes, name)) is not None:
@@ -125,7 +131,7 @@ class Photos:
             estimator = self.estimator
         photo = estimator.read(shown(passes.subject), fov=passes.subject.plate.photo.fov_degrees)
         with _models():
-            return resize(estimator.probe(photo, job=self.job).tensor, SIDE)
+            return resize(estimator.probe(photo, job=self.needs.photos).tensor, SIDE)
 
     def _shaded(self, passes: Passes) -> Tensor:
         """Always over the learned albedo: the other choices keep most of the shading, and would leave a flat map."""
