@@ -12,8 +12,9 @@ from PIL import Image, ImageCms
 import chromeball
 from benchmarks.relight import Plain
 from chromeball import ChromeballError, Probe
-from chromeball.batch.jobs import is_output
 from chromeball.files.hdr import write_hdr
+from chromeball.files.marks import is_output
+from chromeball.files.outputs import read_recipe
 from chromeball.files.subjects import read_subject
 from chromeball.light.frame import spot
 from chromeball.models import table
@@ -232,7 +233,9 @@ def test_the_commands_replace_only_their_own_results(hub, subject, tmp_path, run
     for command, name in (("relight", "vase_relit.png"), ("normals", "vase_normals.png")):
         assert run(command, *options)[:2] == (0, f"{tmp_path / name}\n")
         assert is_output(tmp_path / name) and Image.open(tmp_path / name).size == (93, 101)
-    assert run("relight", *options, "--light", "top")[0] == 0
+    assert run("relight", *options, "--prompt", "sunset", "--seed", 7)[0] == 0
+    earlier, latest = (read_recipe(tmp_path / f"vase_relit{old}.png") for old in (".old1", ""))
+    assert (earlier["prompt"], latest["prompt"], latest["seed"]) == ("", "sunset", 7)
     before = (tmp_path / "vase.png").read_bytes()
     status, _, messages = run("relight", *options, "-o", tmp_path / "vase.png")
     assert status == 1 and "--force" in messages and (tmp_path / "vase.png").read_bytes() == before

@@ -49,3 +49,9 @@ def test_a_run_resumes_even_after_a_spreadsheet_saved_its_log(old, separator):
     rows = list(csv.reader(log.read_text("utf-8").splitlines()[4:]))
     assert [row[0] for row in rows] == ["4", "5", "6"]
     assert float(rows[-1][1]) == pytest.approx(1.05073, rel=1e-3)  # as 0.1.0 goes on
+
+
+def test_going_on_with_a_run_leaves_a_read_only_result_alone(old):
+    (old / "run/line.safetensors").chmod(0o444)
+    with pytest.raises(ChromeballError, match="is read-only"):
+        fit(old / "dataset", old / "run", steps=6)

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from PIL import Image
 
 from chromeball.errors import ChromeballError, cause, require
-from chromeball.files.atomic import check_writable, explain_write_failure, replacing
+from chromeball.files.atomic import check_writable, explain_write_failure, is_read_only, replacing
 from chromeball.files.outputs import FileKept, Status, save_png, status_of
 from chromeball.progress import log
 from chromeball.training.dataset import MANIFEST
@@ -31,6 +31,8 @@ class Run:
         check_writable(self.record)
         old = read_record(self.record, "settings", "data") if self.record.exists() else None
         require(not (folder / MANIFEST).exists(), f"{folder}: holds a dataset; give -o a folder of its own")
+        for path in (self.record, self.checkpoint, self.log, *(folder / name for name in self.outputs)):
+            require(not (path.exists() and is_read_only(path)), f"{path}: is read-only; copy it, and allow writing")
         if old and self.checkpoint.exists():
             kind = old["settings"].get("kind")
             require(kind == self.settings.get("kind"), f"{folder}: holds a run of `train {kind}`; use another -o")
