@@ -42,7 +42,7 @@ def main() -> None:
             evidence = painted.evidence(True)
             finished = finish(replace(evidence, clipped=False), painted.photo)
             if evidence.clipped:
-                finished = Finished(*restore_sun(finished.ambient, torch.ones(256, 512), priors[fold]))
+                finished = Finished(*restore_sun(finished.ambient, torch.ones(256, 512), evidence.camera, priors[fold]))
             maps = [painted.evidence(False).radiance, finished.radiance]
             results.setdefault((painter, kind), []).append(
                 errors(spheres, light(spheres, maps), light(spheres, [painted.truth]))

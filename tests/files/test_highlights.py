@@ -195,12 +195,12 @@ def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pi
     towards = camera.rays(pixel_centres(600, 800)[pixel])
     linear[pixel] = 5 / ((camera.half_extent[0] / 400) ** 2 * float(-towards[2]) ** 3)
     write_hdr(tmp_path / "a.exr", linear, ".exr")
-    evidence = Evidence(torch.ones(128, 256, 3), camera, sun_from(torch.tensor([0.0, 1, 0])))
+    evidence = Evidence(torch.ones(128, 256, 3), camera, sun_from(torch.tensor([0.0, 1, 0])), smooth=True)
     photo = read_photo(tmp_path / "a.exr", 320)
     radiance = finish(evidence, photo).times(photo.scale).radiance
     near = (directions(128) @ towards > math.cos(0.06))[..., None]
     assert energy(radiance * near).tolist() == pytest.approx([5] * 3, rel=0.08)
-    assert (radiance * ~near).max() < 0.25
+    assert (radiance * ~near).max() < 0.3
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_a_sun_of_one_pixel_keeps_its_energy_and_gets_no_rival(tmp_path, fov, pi
 )
 def test_a_sun_may_be_guessed_only_where_the_photo_ran_out(tmp_path, name, lamp, sun):
     photo = read_photo(write(tmp_path / name, lamp), 160)
-    key = finish(Evidence(torch.ones(64, 128, 3), CAMERA, sun_from(TOWARDS)), photo).key
+    key = finish(Evidence(torch.ones(64, 128, 3), CAMERA, sun_from(TOWARDS), smooth=True), photo).key
     assert bool(key and torch.tensor(key.direction) @ TOWARDS > math.cos(0.04)) == sun
 
 

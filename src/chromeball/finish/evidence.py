@@ -24,6 +24,8 @@ class KeyEvidence:
     """The key if it is a sun."""
     soft: Light | None = None
     """The key if it is not: a window, a lamp or a bright patch of sky."""
+    towards: Tensor | None = None
+    """The direction in which the key was seen, which overrules every distribution."""
 
 
 @dataclass(frozen=True)

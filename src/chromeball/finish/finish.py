@@ -6,17 +6,24 @@ import torch
 from torch import Tensor
 
 from chromeball.files.photos import Photo
+from chromeball.finish import exposure
+from chromeball.finish.daylight import warm_sun
+from chromeball.finish.detail.detail import add_detail
 from chromeball.finish.evidence import Evidence, KeyEvidence
-from chromeball.finish.exposure import local_gain, overall_gain, overlap
-from chromeball.finish.key import combine_keys, is_sunny, pointed
+from chromeball.finish.key import chosen_light, combine_keys, is_sunny
+from chromeball.finish.placing import place_soft, place_sun
 from chromeball.finish.sun import restore_sun
-from chromeball.finish.view import View, project_photo, show_photo, sun_allowed
-from chromeball.light.camera import Camera
+from chromeball.finish.view import View, project_photo, show_photo
+from chromeball.finish.visible import visible_source
 from chromeball.light.colour import luminance
 from chromeball.light.discs import add_light
-from chromeball.light.frame import directions, enlarge, resize
+from chromeball.light.frame import enlarge, resize
 from chromeball.light.lights import Light
 from chromeball.light.measures import SUNNY_SHARE, brightest_source, received
+from chromeball.light.shading import irradiance
+
+LEAST_HEIGHT = 256
+"""All is decided at this height, and a smaller map is reduced from it, so that light does not depend on size."""
 
 
 class Finished(NamedTuple):
@@ -41,42 +48,75 @@ def finish(evidence: Evidence, photo: Photo | None, height: int | None = None) -
     Without a photo, only the key is chosen.
     """
     height = height or len(evidence.radiance)
-    radiance = enlarge(evidence.radiance, height)
-    allowed = torch.ones(height, 2 * height)
-    gain = 1.0
-    if photo is not None:
-        view = project_photo(photo, evidence.camera, height)
-        shared = overlap(radiance, view)
-        gain = 1.0 if evidence.calibrated else overall_gain(shared)
-        radiance = radiance * enlarge(gain * local_gain(shared, gain), height)
-        show_photo(radiance, view)
-        if _shows_a_sun(radiance, view):
-            return Finished(radiance, None)
-        allowed = sun_allowed(view, height)
+    if photo is None:
+        ambient, key = _without_photo(evidence)
+        return Finished(enlarge(ambient, height), key)
+    view = project_photo(photo, evidence.camera, LEAST_HEIGHT)
+    canvas = view if height <= LEAST_HEIGHT else project_photo(photo, evidence.camera, height)
+    ambient, key = (_from_prediction if evidence.smooth else _from_picture)(evidence, view, canvas)
+    return Finished(resize(ambient, height), key)
 
+
+def _without_photo(evidence: Evidence) -> Finished:
     if evidence.clipped:
-        return Finished(*restore_sun(radiance, allowed))
-    key = _key_light(combine_keys([evidence.key] if evidence.key else []), evidence.camera, allowed)
-    return Finished(radiance, key and key.scaled(gain))
+        return Finished(*restore_sun(evidence.radiance, torch.ones(1, 2), evidence.camera))
+    light = chosen_light(combine_keys([evidence.key]))
+    return Finished(evidence.radiance, light and light.rotated(evidence.camera.to_level().T))
 
 
-def _key_light(key: KeyEvidence, camera: Camera, allowed: Tensor) -> Light | None:
-    """In the camera's frame. A sun moves to the nearest texel where the photo leaves room for it."""
-    light = key.sun if is_sunny(key) else key.soft
+def _from_prediction(evidence: Evidence, view: View, canvas: View) -> Finished:
+    """For a smooth map, whose key is apart from it. It is a guess, so physics may overrule it."""
+    smooth = enlarge(evidence.radiance, exposure.HEIGHT)
+    gains, gain = exposure.matching_gain(smooth, view, evidence.calibrated)
+    smooth = smooth * gains
+    outdoors = _is_outdoors(evidence)
+    key = None
+    if not _measured_a_sun(smooth, view):
+        key = _predicted_key(evidence, smooth, view, outdoors)
+    smooth, key = exposure.explain_ground(smooth, key and key.scaled(gain), view, evidence.pixels)
+
+    ambient = add_detail(smooth, key, canvas, evidence.pixels, outdoors)
+    show_photo(ambient, canvas, behind=enlarge(smooth, canvas.height, canvas.texels))
+    return Finished(ambient, key)
+
+
+def _predicted_key(evidence: Evidence, smooth: Tensor, view: View, outdoors: bool) -> Light | None:
+    predicted = combine_keys([evidence.key])
+    key = combine_keys([visible_source(view, predicted, outdoors), predicted])
+    light = chosen_light(key)
     if light is None:
         return None
-    towards = torch.tensor(light.direction) @ camera.to_level()
-    if is_sunny(key):
-        rays = directions(len(allowed)).flatten(0, 1)
-        towards = rays[(rays @ towards).add_(allowed.flatten() > 0.9, alpha=2).argmax()]
-    return pointed(light, towards)
+    light = light.rotated(view.camera.to_level().T)
+    was_seen = key.towards is not None
+    if not is_sunny(key):
+        return light if was_seen else place_soft(light, view)
+    sun = light if was_seen else place_sun(light, view)
+    return warm_sun(sun, smooth, view) if outdoors else sun
 
 
-def _shows_a_sun(radiance: Tensor, view: View) -> bool:
-    """Whether the photo measured a sun, beside which no guess at one may stand."""
+def _from_picture(evidence: Evidence, view: View, canvas: View) -> Finished:
+    """For the map of a painted or photographed ball, which holds its own lights and detail."""
+    gains, _ = exposure.matching_gain(enlarge(evidence.radiance, view.height), view, evidence.calibrated)
+    radiance = enlarge(evidence.radiance, canvas.height) * enlarge(gains, canvas.height)
+    show_photo(radiance, canvas, behind=radiance[canvas.texels])
+    if not evidence.clipped or _measured_a_sun(radiance, view):
+        return Finished(radiance, None)
+    return Finished(*restore_sun(radiance, view.sun_allowed(view.height), view.camera))
+
+
+def _is_outdoors(evidence: Evidence) -> bool:
+    """Where the engine does not say: a sun, or light from above that is brighter and bluer than that from below."""
+    if evidence.outdoor_probability is not None:
+        return evidence.outdoor_probability > 0.5
+    up = evidence.camera.to_level()[1]
+    above, below = irradiance(evidence.radiance, torch.stack([up, -up]))
+    return is_sunny(evidence.key or KeyEvidence()) or bool(above[2] > 3 * below[2])
+
+
+def _measured_a_sun(radiance: Tensor, view: View) -> bool:
+    """Whether an HDR photo holds a whole sun, beside which no guess at one may stand."""
     if view.excess is None:
         return False
-    measured = torch.zeros_like(radiance)
-    measured[view.texels] = view.excess * (1 - view.clipped[..., None])
-    peak = received(resize(radiance, 16), 16).max()
-    return bool(luminance(brightest_source(measured).energy) > SUNNY_SHARE * peak)
+    measured = view.on_map(view.excess * (1 - view.clipped[..., None]), LEAST_HEIGHT)
+    whole = resize(radiance, 16) * view.outside(16) + view.on_map(view.shown + view.excess, 16)
+    return bool(luminance(brightest_source(measured).energy) > SUNNY_SHARE * received(whole, 16).max())

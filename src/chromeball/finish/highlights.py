@@ -9,13 +9,13 @@ from torch import Tensor
 from chromeball.files.photos import Photo
 from chromeball.light.camera import Camera
 from chromeball.light.exposure import clipping
-from chromeball.light.frame import sample, texel_direction
+from chromeball.light.frame import Texels, sample, texel_direction
 
 _MOST_SAMPLES = 2000
 """Along a side of the view."""
 
 
-def highlights(photo: Photo, camera: Camera, texels: tuple[slice, slice], height: int) -> tuple[Tensor, Tensor]:
+def highlights(photo: Photo, camera: Camera, texels: Texels, height: int) -> tuple[Tensor, Tensor]:
     """In some texels of a map: the photo's light above white, and 1 where even that is only a lower bound.
 
     Each texel averages every pixel that it covers, so that a sun of one pixel keeps its energy.

@@ -18,30 +18,44 @@ _LEAST_DENSITY = 1e-5
 """Per steradian. No source is so sure that it rules a direction out against all others."""
 _PEAK_DEGREES = 12
 """The radius within which probability counts as one peak."""
+_NEAR_SHARPNESS = 12
 
 
-def combine_keys(sources: Sequence[KeyEvidence]) -> KeyEvidence:
+def combine_keys(sources: Sequence[KeyEvidence | None]) -> KeyEvidence:
     """Takes the sources as independent: their distributions multiply, and so do their odds of a sun.
 
-    The lights are those of the first source that has them. Where several sources give a distribution, the sun
-    moves to the peak of the product.
+    The lights are those of the first source that has them, and so is a certainty. Where several sources give a
+    distribution, the sun moves to the peak of the product.
     """
-    distributions = [source.distribution for source in sources if source.distribution is not None]
-    probabilities = [source.sun_probability for source in sources if source.sun_probability is not None]
-    sun = next((source.sun for source in sources if source.sun), None)
-    soft = next((source.soft for source in sources if source.soft), None)
+    known = [source for source in sources if source is not None]
+    distributions = [source.distribution for source in known if source.distribution is not None]
+    probabilities = [source.sun_probability for source in known if source.sun_probability is not None]
+    sun = next((source.sun for source in known if source.sun), None)
+    soft = next((source.soft for source in known if source.soft), None)
+    towards = next((source.towards for source in known if source.towards is not None), None)
 
     distribution = distributions[0] if distributions else None
     if len(distributions) > 1:
         product = torch.stack([density(each, _GRID) for each in distributions]).log().sum(0)
         distribution = (product + solid_angles(_GRID).log()).flatten().softmax(0).view_as(product)
         sun = sun and pointed(sun, likeliest(distribution))
-    probability = float(torch.tensor(probabilities).logit(1e-4).sum().sigmoid()) if probabilities else None
-    return KeyEvidence(distribution, probability, sun, soft)
+    if towards is not None:
+        sun, soft = sun and pointed(sun, towards), soft and pointed(soft, towards)
+    return KeyEvidence(distribution, _joint_probability(probabilities), sun, soft, towards)
 
 
 def is_sunny(key: KeyEvidence) -> bool:
     return key.sun is not None and (key.sun_probability or 0) > 0.5
+
+
+def chosen_light(key: KeyEvidence) -> Light | None:
+    return key.sun if is_sunny(key) else key.soft
+
+
+def mass_near(distribution: Tensor, towards: Tensor) -> Tensor:
+    """The probability that the key is within about 20 degrees of each of `(..., 3)` directions."""
+    cosines = towards @ directions(len(distribution)).flatten(0, 1).T
+    return (_NEAR_SHARPNESS * (cosines - 1)).exp() @ distribution.flatten()
 
 
 def density(distribution: Tensor, height: int) -> Tensor:
@@ -69,3 +83,10 @@ def likeliest(distribution: Tensor) -> Tensor:
 def pointed(light: Light, towards: Tensor) -> Light:
     """The same light from another direction."""
     return replace(light, direction=tuple(towards.tolist()))
+
+
+def _joint_probability(probabilities: Sequence[float]) -> float | None:
+    certainties = [probability for probability in probabilities if probability in (0, 1)]
+    if certainties or not probabilities:
+        return next(iter(certainties), None)
+    return float(torch.tensor(probabilities, dtype=torch.float64).logit().sum().sigmoid())

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor
 
 from chromeball.finish.sun_candidate import blob_light, find_candidate
+from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
-from chromeball.light.frame import lookup
+from chromeball.light.frame import enlarge, lookup
 from chromeball.light.lights import SUN_DEGREES, Light
 
 Prior = Mapping[str, Sequence[float]]
@@ -34,7 +35,9 @@ def apply_prior(prior: Prior, features: Mapping[str, float]) -> Tensor:
     return torch.tensor([features[name] for name in prior]) @ torch.tensor(list(prior.values()))
 
 
-def restore_sun(radiance: Tensor, sun_allowed: Tensor, prior: Prior | None = None) -> tuple[Tensor, Light | None]:
+def restore_sun(
+    radiance: Tensor, sun_allowed: Tensor, camera: Camera, prior: Prior | None = None
+) -> tuple[Tensor, Light | None]:
     """The map without its sun's remains, and that sun; or the same map and None."""
     candidate = find_candidate(radiance)
     odds, strength, red, blue = apply_prior(prior or shipped_prior(), candidate.features)
@@ -45,5 +48,7 @@ def restore_sun(radiance: Tensor, sun_allowed: Tensor, prior: Prior | None = Non
     colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
     illuminance = luminance(candidate.energy).maximum(candidate.ambient * strength.clamp(-1, 3).exp())
     irradiance = colour * illuminance / luminance(colour)
-    remains = blob_light(radiance, candidate.towards, candidate.surroundings) * sun_allowed[..., None]
+    remains = blob_light(radiance, candidate.towards, candidate.surroundings) * enlarge(
+        sun_allowed[..., None], len(radiance)
+    )
     return radiance - remains, Light(tuple(candidate.towards.tolist()), tuple(irradiance.tolist()), SUN_DEGREES)

@@ -11,17 +11,21 @@ from chromeball.files.photos import Photo
 from chromeball.finish.highlights import highlights
 from chromeball.light.camera import Camera
 from chromeball.light.exposure import clipping
-from chromeball.light.frame import directions, sample
+from chromeball.light.frame import Texels, directions, resize_part, sample
 
 _FEATHER = 0.12
 """The share of the way from the photo's edge to its centre over which it fades in."""
+_PICTURE_SIDE = 256
 
 
 class View(NamedTuple):
-    """Each tensor covers `texels`."""
-
-    texels: tuple[slice, slice]
-    """The rows and columns of the map that hold the photo."""
+    camera: Camera
+    picture: Tensor
+    """The photo's linear light up to its white, at one small size whatever the map's."""
+    height: int
+    """Of the map."""
+    texels: Texels
+    """Where the photo lies in it. Each of the following covers them."""
     shown: Tensor
     """The photo's linear light, up to its white."""
     weight: Tensor
@@ -31,45 +35,60 @@ class View(NamedTuple):
     clipped: Tensor
     """1 where the photo is only a lower bound, since its picture, sensor or gain map ran out."""
 
+    def on_map(self, values: Tensor, height: int) -> Tensor:
+        """A whole map of any height, with these values in `texels` and 0 elsewhere."""
+        return resize_part(values, self.texels, self.height, height)
+
+    def outside(self, height: int) -> Tensor:
+        """The share of each texel of a map that the photo leaves as it is, `(height, 2 * height, 1)`."""
+        return (1 - self.on_map(self.weight[..., None], height)).clamp(min=0)
+
+    def sun_allowed(self, height: int) -> Tensor:
+        """For each texel of a map, 1 where the photo leaves room for a sun: outside it, and where it clips."""
+        return 1 - self.on_map((self.weight * (1 - self.clipped))[..., None], height)[..., 0]
+
 
 def project_photo(photo: Photo, camera: Camera, height: int) -> View:
     """Where a photo falls in a map `height` high, and what it shows there."""
-    across, down = (math.ceil(math.atan(half) / math.pi * height) for half in camera.half_extent)
-    rows = slice(max(height // 2 - down, 0), height // 2 + down + 1)
-    columns = slice(height - across, height + across)
-    points = camera.project(directions(height, rows=rows)[:, columns])
-
-    shown = sample(_at_texel_size(photo.linear(height).clamp(max=1), camera, height), points)
+    texels = texels_around(camera, height)
+    points = camera.project(directions(height, rows=texels[0], columns=texels[1]))
+    texels_across = 2 * max(camera.half_extent) * height / math.pi  # at the photo's centre, where they are widest
+    linear = photo.linear(max(photo.image.size)).clamp(max=1)  # whole, since averaging encoded values loses light
+    shown = sample(shrunk(linear, texels_across), points)
     fade = ((1 - points.abs()) / _FEATHER).clamp(0, 1)
     weight = (fade.square() * (3 - 2 * fade)).prod(-1)
-    if photo.hdr is None:
-        return View((rows, columns), shown, weight, None, clipping(shown.amax(-1)))
-    excess, clipped = highlights(photo, camera, (rows, columns), height)
-    return View((rows, columns), shown, weight, excess, clipped)
+    excess, clipped = None, clipping(shown.amax(-1))
+    if photo.hdr is not None:
+        excess, clipped = highlights(photo, camera, texels, height)
+    return View(camera, shrunk(linear, _PICTURE_SIDE), height, texels, shown, weight, excess, clipped)
 
 
-def show_photo(radiance: Tensor, view: View) -> None:
-    """Draws the photo into a map, in place."""
-    behind = radiance[view.texels]
+def show_photo(radiance: Tensor, view: View, behind: Tensor) -> None:
+    """Draws the photo into a map, in place. Where the photo clips, the texels `behind` it may know more."""
     shown = view.shown if view.excess is None else view.shown + view.excess
-    shown = torch.lerp(shown, shown.maximum(behind), view.clipped[..., None])  # where it clips, the map knows more
-    blended = torch.lerp(behind.sqrt(), shown.sqrt(), view.weight[..., None]).square()
+    shown = torch.lerp(shown, shown.maximum(behind), view.clipped[..., None])
+    blended = torch.lerp(radiance[view.texels], shown, view.weight[..., None])
     if view.excess is not None:
         blended = blended.maximum(view.excess)  # a light at the photo's edge does not fade
     radiance[view.texels] = blended
 
 
-def sun_allowed(view: View, height: int) -> Tensor:
-    """For each texel of the map, 1 where the photo leaves room for a sun: outside it, and where it clips."""
-    allowed = torch.ones(height, 2 * height)
-    allowed[view.texels] = 1 - view.weight * (1 - view.clipped)
-    return allowed
+def texels_around(camera: Camera, height: int, zoom: float = 1.0) -> Texels:
+    """The rows and columns of a map that hold a camera's picture, or one `zoom` times as large."""
+    across, down = (math.ceil(math.atan(zoom * half) / math.pi * height) for half in camera.half_extent)
+    top = max(height // 2 - down, 0)
+    return slice(top, height - top), slice(height - across, height + across)
 
 
-def _at_texel_size(picture: Tensor, camera: Camera, height: int) -> Tensor:
-    """Reduced until a pixel at its centre is as large as a texel, so that sampling it skips nothing."""
-    texels_across = 2 * max(camera.half_extent) * height / math.pi
-    shrink = max(picture.shape[:2]) / texels_across
+def horizon_share(camera: Camera) -> float:
+    """How far down the picture its horizon lies. Below 0 or above 1, it is out of the frame."""
+    pitch = math.radians(max(-85, min(camera.pitch_degrees, 85)))
+    return 0.5 + 0.5 * math.tan(pitch) / camera.half_extent[1]
+
+
+def shrunk(picture: Tensor, longest: float) -> Tensor:
+    """Averaged down until its longer side is about `longest`, if it is longer."""
+    shrink = max(picture.shape[:2]) / longest
     if shrink <= 1:
         return picture
     size = [math.ceil(side / shrink) for side in picture.shape[:2]]

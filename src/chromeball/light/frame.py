@@ -12,7 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+Texels = tuple[slice, slice]
+"""Some rows and columns of a map."""
+_ALL = slice(None)
 _STRIP_TEXELS = 2**17
+_DENSE_HEIGHT = 64
 
 
 def direction(azimuth: Tensor, elevation: Tensor) -> Tensor:
@@ -39,10 +43,12 @@ def texel_direction(rows: Tensor, columns: Tensor, height: int) -> Tensor:
     return direction(columns * texel - math.pi, math.pi / 2 - rows * texel)
 
 
-def directions(height: int, device: torch.device | str | None = None, rows: slice = slice(None)) -> Tensor:
-    """The direction of every texel of a map, `(height, 2 * height, 3)`, or of some of its rows."""
+def directions(
+    height: int, device: torch.device | str | None = None, rows: slice = _ALL, columns: slice = _ALL
+) -> Tensor:
+    """The direction of every texel of a map, `(height, 2 * height, 3)`, or of some of them."""
     centres = torch.arange(2 * height, device=device) + 0.5
-    return texel_direction(centres[:height, None][rows], centres, height)
+    return texel_direction(centres[:height, None][rows], centres[columns], height)
 
 
 def from_directions(height: int, colour: Callable[[Tensor], Tensor], device: torch.device | None = None) -> Tensor:
@@ -97,6 +103,19 @@ def lookup_in(radiance: Tensor) -> Callable[[Tensor], Tensor]:
     return along
 
 
+def rotated(radiance: Tensor, rotation: Tensor) -> Tensor:
+    """A map with no small, bright lights, with what came from `d` now coming from `rotation @ d`.
+
+    `light.rotation.rotate` is slower, but keeps a sun's energy too.
+    """
+    height = radiance.shape[-3]
+    centres = torch.arange(2 * height, device=radiance.device) + 0.5
+    headings = texel_direction(centres.new_tensor([height / 2]), centres, height) @ rotation
+    _, rise, forward = texel_direction(centres[:height, None], centres.new_tensor([height]), height).unbind(-1)
+    rays = (rotation[1, :, None, None] * rise).addcmul(-forward, headings.T[:, None])  # a row is a tilted circle
+    return lookup(radiance, rays.movedim(0, -1))
+
+
 def resize(radiance: Tensor, height: int) -> Tensor:
     """Maps at another size, with their energy unchanged: each new texel averages the solid angle it covers."""
     *_, rows, columns, _ = radiance.shape
@@ -106,15 +125,22 @@ def resize(radiance: Tensor, height: int) -> Tensor:
     return _apply(across, _apply(down, radiance, -3), -2).contiguous()
 
 
-def enlarge(radiance: Tensor, height: int) -> Tensor:
-    """One map at another size: `lookup` at every texel if that is larger, and otherwise `resize`."""
-    rows, columns, channels = radiance.shape
-    if height <= rows:
-        return resize(radiance, height)
-    planes = radiance.permute(2, 0, 1)
-    down, across = (matrix.to(radiance.device) for matrix in _tents(rows, height))
-    wide = (planes.reshape(-1, columns) @ across).view(channels, rows, -1).permute(1, 2, 0)
-    return (down @ wide.flatten(1)).view(height, -1, channels)
+def resize_part(values: Tensor, texels: Texels, height: int, new_height: int) -> Tensor:
+    """`resize` of a map `height` high that has `values` in some texels, and 0 in the rest."""
+    if new_height > _DENSE_HEIGHT:
+        whole = values.new_zeros(height, 2 * height, values.shape[-1])
+        whole[texels] = values
+        return resize(whole, new_height)
+    down, across = _dense_overlaps(height, new_height)
+    return _on_both_sides(down[:, texels[0]], values, across[:, texels[1]])
+
+
+def enlarge(radiance: Tensor, height: int, texels: Texels = (_ALL, _ALL)) -> Tensor:
+    """One map at another size, or some texels of that: `lookup` if it is larger, and otherwise `resize`."""
+    if height <= len(radiance):
+        return resize(radiance, height)[texels]
+    down, across = (matrix.to(radiance.device) for matrix in _tents(len(radiance), height))
+    return _on_both_sides(down[texels[0]], radiance, across[texels[1]])
 
 
 def turn(radiance: Tensor, yaw_degrees: float) -> Tensor:
@@ -158,7 +184,20 @@ def _tents(rows: int, height: int) -> tuple[Tensor, Tensor]:
     nodes = torch.arange(2 * rows)
     down = places[:height, None].clamp(0, rows - 1) - nodes[:rows]
     across = (places - nodes[:, None] + rows) % (2 * rows) - rows
-    return (1 - down.abs()).clamp(min=0), (1 - across.abs()).clamp(min=0)
+    return (1 - down.abs()).clamp(min=0), (1 - across.abs()).clamp(min=0).T.contiguous()
+
+
+@lru_cache(maxsize=8)
+def _dense_overlaps(height: int, new_height: int) -> tuple[Tensor, Tensor]:
+    down, across = _overlaps(height, 2 * height, new_height)
+    return down.to_dense(), across.to_dense()
+
+
+def _on_both_sides(down: Tensor, values: Tensor, across: Tensor) -> Tensor:
+    """Mixes the rows of `(rows, columns, channels)` values by one matrix, and their columns by another."""
+    rows, _, channels = values.shape
+    mixed = (values.permute(0, 2, 1).flatten(0, 1) @ across.T).view(rows, channels, -1)
+    return (down @ mixed.mT.flatten(1)).view(len(down), -1, channels)
 
 
 def _apply(matrix: Tensor, values: Tensor, dim: int) -> Tensor:

@@ -1,0 +1,118 @@
+"""Clipped blobs in a photo, and the features that tell a sun or a lamp from a window, a wall or a cloud."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.light.camera import Camera
+from chromeball.light.frame import sample
+
+_COUNT = 3
+_CELL = 4
+"""Pixels along a cell of the grid on which blobs are sought."""
+_ANGLES = (torch.arange(16) + 0.5) * (math.pi / 8)
+_SPOKES = torch.stack([_ANGLES.cos(), _ANGLES.sin()], -1)
+_RADII = torch.logspace(math.log10(0.2), math.log10(40), 40).deg2rad()
+_HALO_DEGREES = torch.tensor([1.0, 3.0, 8.0])
+"""How far past a blob's edge its glow is read."""
+
+
+class Blobs(NamedTuple):
+    """Each tensor has a row for each blob."""
+
+    towards: Tensor
+    """In the camera's frame."""
+    radius_degrees: Tensor
+    halo: Tensor
+    """The linear colour just outside it, where the light's own hue is no longer clipped away."""
+    features: dict[str, Tensor]
+
+
+def find_blobs(picture: Tensor, camera: Camera) -> Blobs | None:
+    """The few most prominent in a linear photo that is clipped at 1, if it has any."""
+    whiteness = picture @ torch.full((3,), 1 / 3)  # it goes on rising after the first channel clips
+    peak = float(whiteness.max())
+    if peak < 0.6 or picture.max() < 0.95:
+        return None
+    threshold = 0.95 * peak
+    core = (whiteness > threshold).float()
+    half_extent = torch.tensor(camera.half_extent)
+    centres = _prominent_points(core, whiteness) * half_extent
+    for _ in range(3):
+        radii, is_seen = _edges(whiteness, threshold, centres, half_extent)
+        centres = centres + _towards_middle(radii, is_seen)
+    radii, is_seen = _edges(whiteness, threshold, centres, half_extent)
+    radius = radii.where(is_seen, math.nan).nanmedian(-1).values.nan_to_num(float(_RADII[-1]))
+
+    distances = 1.2 * radius[:, None] + _HALO_DEGREES.deg2rad()
+    points = (centres[:, None, None] + distances[..., None, None] * _SPOKES) / half_extent
+    rings = sample(picture, points).where((points.abs() <= 1).all(-1, keepdim=True), math.nan)
+    levels = rings.mean(-1)
+    near, middle, far = (levels.nanmedian(-1).values.nan_to_num(1) + 0.01).log().unbind(-1)
+
+    towards = camera.rays(centres / half_extent)
+    height = towards @ camera.to_level()[1]
+    raggedness = (radii / radius[:, None]).log().abs().clamp(max=1)
+    falls = -levels.diff(dim=1)
+    area = core.mean() * 4 * half_extent.prod()
+    features = {
+        "size": radius.log(),
+        "largeness": (radius / math.radians(8)).log().clamp(min=0),
+        "raggedness": raggedness.where(is_seen, math.nan).nanmean(-1).nan_to_num(1),
+        "cut_off": (0.75 - is_seen.float().mean(-1)).clamp(min=0),
+        "rivals": (area / (math.pi * radius.square())).log().clamp(0, 6),
+        "halo": near,
+        "near_falloff": (near - middle).clamp(-0.5, 1),
+        "far_falloff": (middle - far).clamp(-0.5, 1),
+        "evenness": (falls > 0).sum((1, 2)) / (falls.isfinite().sum((1, 2)) + 2),
+        "over_scene": (near - (whiteness[::4, ::4].median() + 0.01).log()).clamp(max=3),
+        "height": height.clamp(-0.1, 0.1),
+        "constant": torch.ones_like(radius),
+    }
+    return Blobs(towards, radius.rad2deg(), rings[:, 0].nanmean(1).nan_to_num(1), features)
+
+
+def _prominent_points(core: Tensor, whiteness: Tensor) -> Tensor:
+    """(right, down) of the deepest points of a few clipped areas that lie well apart."""
+    size = [math.ceil(side / _CELL) for side in core.shape]
+    cells = F.adaptive_avg_pool2d(torch.stack([core, whiteness.square()]), size)
+    down, across = ((torch.arange(count) + 0.5) * (2 / count) - 1 for count in size)
+    prominence = 0.1 * cells[0]
+    for width in (0.03, 0.12):
+        rows, columns = (
+            (-((axis[:, None] - axis) / width).square().clamp(max=30)).softmax(1) for axis in (down, across)
+        )
+        prominence = prominence + rows @ cells.sum(0) @ columns.T
+    prominence = prominence * (cells[0] > 0)
+
+    points = []
+    while len(points) < _COUNT and prominence.max() > 0:
+        row, column = divmod(int(prominence.argmax()), size[1])
+        points.append(torch.stack([across[column], down[row]]))
+        prominence = prominence * (torch.hypot(down[:, None] - down[row], across - across[column]) > 0.4)
+    return torch.stack(points)
+
+
+def _edges(whiteness: Tensor, threshold: float, centres: Tensor, half_extent: Tensor) -> tuple[Tensor, Tensor]:
+    """How far the clipped area reaches along each spoke, and whether it ends inside the photo.
+
+    A short gap, such as a branch, does not end it. Lengths are one unit in front of the camera.
+    """
+    points = (centres[:, None, None] + _SPOKES[:, None] * _RADII[:, None]) / half_extent
+    is_dim = sample(whiteness[..., None], points)[..., 0] <= threshold
+    surplus = (1.5 * is_dim - 0.5).cumsum(-1)  # it is least at the edge that best parts clipped from dim
+    edge = surplus.argmin(-1, keepdim=True)
+    is_inside = (points.abs() <= 1).all(-1).gather(-1, (edge + 1).clamp(max=len(_RADII) - 1))
+    return _RADII[edge[..., 0]] * 1.07, is_inside[..., 0]
+
+
+def _towards_middle(radii: Tensor, is_seen: Tensor) -> Tensor:
+    """The move to the centre of the circle that fits the edge best. Edges far from the usual radius count less."""
+    usual = radii.median(-1, keepdim=True).values
+    weight = (is_seen / (1 + ((radii - usual) / usual).square()))[..., None]
+    terms = F.pad(_SPOKES, (0, 1), value=1)
+    normal = terms.T @ (weight * terms) + 0.2 * torch.eye(3)
+    return torch.linalg.solve(normal, terms.T @ (weight * (radii - usual)[..., None]))[:, :2, 0]

@@ -1,0 +1,110 @@
+"""Gives a smooth map the look of invented scenery, while it keeps its own light."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chromeball.finish.detail import scenery
+from chromeball.finish.detail.layouts import noise
+from chromeball.finish.detail.matching import HEIGHT, gain_for_irradiance, gain_through_a_blur, irradiance_error
+from chromeball.finish.detail.swatches import cut_swatches, find_lights, ramp
+from chromeball.finish.evidence import PixelMaps
+from chromeball.finish.view import View, texels_around
+from chromeball.light.camera import Camera
+from chromeball.light.discs import add_light
+from chromeball.light.frame import Texels, directions, enlarge, resize, resize_part, rotated
+from chromeball.light.lights import Light
+
+_FINEST = 512
+"""The height of the largest map whose detail is not simply enlarged."""
+_MARGIN = 1.5
+"""How far the photo is mirrored past its edges, as a multiple of its size."""
+_TOLERANCE = 0.017
+"""Of irradiance. Scenery that changes it by more is faded, as if by haze."""
+
+
+class _Margin(NamedTuple):
+    """The photo, mirrored past its edges to a ragged outline, so that no rectangle shows."""
+
+    texels: Texels
+    colour: Tensor
+    cover: Tensor
+
+
+def add_detail(smooth: Tensor, key: Light | None, view: View, pixels: PixelMaps | None, outdoors: bool) -> Tensor:
+    """A map of the view's height that, outside the photo, lights every surface as `smooth` does.
+
+    The scenery's layout is fixed, but mirrored for photos that are brighter on their left. That way a mirrored photo
+    gets the mirrored map.
+    """
+    height, camera = min(view.height, _FINEST), view.camera
+    picture = _planes(view.picture, height // 2)
+    ground = pixels.ground if pixels else None
+    is_mirrored = bool(picture.sum((0, 1)) @ torch.linspace(-1, 1, picture.shape[2]) < 0)
+    smooth = enlarge(smooth, HEIGHT)
+    level = rotated(smooth, camera.to_level()) + 1e-6
+    lights = find_lights(picture)
+
+    if is_mirrored:
+        mirrored = replace(camera, roll_degrees=-camera.roll_degrees)
+        swatches = cut_swatches(picture.flip(2), lights.flip(1), _flipped(ground), mirrored, outdoors)
+    else:
+        swatches = cut_swatches(picture, lights, ground, camera, outdoors)
+    build = scenery.landscape if outdoors else scenery.room
+    planes = build(swatches, level.flip(1) if is_mirrored else level, height)
+    planes = planes.flip(2) if is_mirrored else planes
+    detailed = rotated(planes.permute(1, 2, 0), camera.to_level().T).contiguous()
+
+    margin = _margin(picture, lights, camera, height, is_mirrored)
+    glows = smooth / rotated(level.mean(1, keepdim=True).expand_as(level), camera.to_level().T)
+    _relight(detailed, glows, smooth, key, margin, view)
+    return enlarge(detailed, view.height)
+
+
+def _relight(detailed: Tensor, glows: Tensor, smooth: Tensor, key: Light | None, margin: _Margin, view: View) -> None:
+    """Draws the margin, and scales the map in place so that outside the photo it gives the light of `smooth`."""
+    height, texels = len(detailed), margin.texels
+    under_photo = 1 - view.outside(height)[texels]
+    under_both = torch.lerp(under_photo, torch.ones(()), margin.cover)
+
+    def left_by(cover: Tensor) -> tuple[Tensor, Tensor]:
+        """What a cover leaves of the scenery, and of the smooth map."""
+        covered = resize_part(torch.cat([detailed[texels] * cover, cover], -1), texels, height, HEIGHT)
+        ours = resize(detailed, HEIGHT) - covered[..., :3]
+        return ours.clamp(min=0), smooth * (1 - covered[..., 3:]).clamp(min=0)
+
+    ours, wanted = left_by(under_both)
+    detailed.mul_(enlarge(glows * gain_through_a_blur(ours * glows, wanted), height))
+    detailed[texels] = torch.lerp(detailed[texels], margin.colour, margin.cover)
+    ours, wanted = left_by(under_photo)
+    gain = enlarge(gain_for_irradiance(ours, wanted), HEIGHT)
+    detailed.mul_(enlarge(gain, height))
+    photo = view.on_map(view.shown * view.weight[..., None], HEIGHT)
+    rest = add_light(photo, key) if key else photo
+    error = irradiance_error(ours * gain + rest, wanted + rest)
+    if error > _TOLERANCE:
+        detailed.lerp_(enlarge(smooth, height), 1 - _TOLERANCE / error)
+
+
+def _margin(picture: Tensor, lights: Tensor, camera: Camera, height: int, is_mirrored: bool) -> _Margin:
+    rows, columns = texels_around(camera, height, _MARGIN)
+    points = camera.project(directions(height, rows=rows, columns=columns)).clamp(-2, 2)
+    planes = torch.cat([picture, lights[None]])
+    seen = F.grid_sample(planes[None], points[None], padding_mode="reflection", align_corners=False)[0]
+    right, down = points.square().square().unbind(-1)
+    raggedness = noise(points * torch.tensor([-3.5 if is_mirrored else 3.5, 3.5]), 40)
+    distance = (right + down).sqrt().sqrt() + 0.04 * raggedness
+    cover = ramp(distance, _MARGIN - 0.12, 1.0) * (1 - seen[3])
+    return _Margin((rows, columns), seen[:3].permute(1, 2, 0), cover[..., None])
+
+
+def _planes(picture: Tensor, longest: int) -> Tensor:
+    size = [max(round(side * longest / max(picture.shape[:2])), 32) for side in picture.shape[:2]]
+    return F.interpolate(picture.permute(2, 0, 1)[None], size, mode="bilinear", antialias=True)[0].contiguous()
+
+
+def _flipped(values: Tensor | None) -> Tensor | None:
+    return None if values is None else values.flip(-1)

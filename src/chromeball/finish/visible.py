@@ -1,0 +1,71 @@
+"""A sun or a lamp that is in the photo, as evidence on the key light."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from chromeball.finish.blobs import find_blobs
+from chromeball.finish.evidence import KeyEvidence
+from chromeball.finish.key import is_sunny, mass_near
+from chromeball.finish.view import View
+from chromeball.light.colour import luminance
+from chromeball.light.frame import lookup
+from chromeball.light.lights import Light
+
+WEIGHTS_FILE = Path(__file__).with_name("visible.json")
+"""Each feature's weight in the log odds that a blob is the key, as `training.sun` fits them."""
+_NEUTRAL_MASS = 0.2
+"""An engine that puts this much probability near a blob neither backs it nor doubts it."""
+_LEAST_ODDS = 0.0
+_LEAST_LAMP_DEGREES = 1.0
+
+
+@cache
+def shipped_weights() -> Mapping[str, float]:
+    return json.loads(WEIGHTS_FILE.read_bytes())
+
+
+def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvidence | None:
+    """A blob's shape says whether it is a light, and the engine's `predicted` key whether it is the main one.
+
+    A clipped blob cannot say how strong it is, so the strength stays the engine's.
+    """
+    blobs = find_blobs(view.picture, view.camera)
+    if blobs is None:
+        return None
+    towards = blobs.towards @ view.camera.to_level().T
+    odds = torch.stack([weight * blobs.features[name] for name, weight in shipped_weights().items()]).sum(0)
+    if predicted.distribution is not None:
+        odds += (mass_near(predicted.distribution, towards) / _NEUTRAL_MASS).log().clamp(-2.5, 1.5)
+    if view.excess is not None:  # a light that an HDR photo measured is in the map already
+        clipped = view.on_map(view.clipped[..., None], view.height)
+        odds = odds.where(lookup(clipped, blobs.towards)[:, 0] > 0.5, -math.inf)
+    best = int(odds.argmax())
+    if odds[best] < _LEAST_ODDS:
+        return None
+
+    is_sun = outdoors and towards[best, 1] > -0.05 and (is_sunny(predicted) or _is_daylit(view))
+    if is_sun:
+        return KeyEvidence(sun_probability=1.0, towards=towards[best])
+    guess = predicted.sun if is_sunny(predicted) else predicted.soft
+    lamp = guess and _lamp(guess, float(blobs.radius_degrees[best]), blobs.halo[best])
+    return KeyEvidence(sun_probability=0.0, soft=lamp, towards=towards[best])
+
+
+def _is_daylit(view: View) -> bool:
+    """Around a street lamp, the top of the photo is dark."""
+    return bool(luminance(view.picture[: len(view.picture) // 4 + 1]).median() > 0.1)
+
+
+def _lamp(guess: Light, radius_degrees: float, halo: Tensor) -> Light:
+    """It has the colour of its glow. The clipped blob is wider than the lamp itself."""
+    colour = halo + 0.02
+    irradiance = colour * guess.illuminance / luminance(colour)
+    diameter = max(1.4 * radius_degrees, _LEAST_LAMP_DEGREES)
+    return replace(guess, irradiance=tuple(irradiance.tolist()), angular_diameter_degrees=diameter)
