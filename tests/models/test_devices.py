@@ -113,3 +113,9 @@ def test_threads_that_share_an_estimator_get_the_serial_result(quick, picture, f
     with ThreadPoolExecutor(len(photos)) as pool:
         threaded = list(pool.map(chromeball.Estimator("turbo", **settings), photos))
     assert np.array_equal([probe.radiance for probe in threaded], [probe.radiance for probe in serial])
+
+
+@pytest.mark.parametrize("command", ["estimate", "insert", "relight", "normals", "verify", "studio"])
+def test_commands_pass_their_device_on(run, photo, command):
+    status, _, messages = run(command, *([] if command == "studio" else [photo]), "--device", "cuda:99")
+    assert status == 1 and "no device 'cuda:99'" in messages

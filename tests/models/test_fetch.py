@@ -35,6 +35,13 @@ def test_the_tables_files_are_announced_once_enough_and_fetched_once(hub, quick,
     assert all("/".join(path.split("/")[1:3]) in announcement for path in hub.downloads)
 
 
+def test_the_finish_steps_model_is_looked_up_before_painting_downloads_anything(hub, picture):
+    hub.refusals[table.DINOV2.repo] = (401, "RepoNotFound")
+    with pytest.raises(ChromeballError, match=table.DINOV2.repo):
+        chromeball.estimate(picture, "turbo", device="cpu")
+    assert not hub.downloads
+
+
 @pytest.mark.parametrize(
     ("refusal", "message"),
     [

@@ -15,6 +15,7 @@ MARIGOLD = [table.MARIGOLD_NORMALS, table.MARIGOLD_ALBEDO]
     ("function", "options", "checkpoints"),
     [
         (chromeball.relight, QUICK, [table.MATTE, table.SD15, table.IC_LIGHT["fc"]]),
+        (chromeball.estimate, {"method": "shading", "width": 16}, MARIGOLD),
         (chromeball.normals, QUICK, [table.MATTE, table.SD15, table.IC_LIGHT["fbc"]]),
         (chromeball.relight, {"method": "physical", "probe": SKY}, [table.MATTE, *MARIGOLD]),
     ],

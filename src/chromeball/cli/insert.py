@@ -25,6 +25,7 @@ def insert(
     clean: bool = False,
     quality: Literal["draft", "normal", "best"] = "normal",
     method: str = "auto",
+    device: str | None = None,
     models: Path | None = None,
     force: bool = False,
     corrections: Corrections | None = None,
@@ -61,6 +62,8 @@ def insert(
         How many rays to trace.
     method
         How to estimate the light, as in `estimate`.
+    device
+        cpu, cuda, cuda:N or mps, for estimating the light. By default, the best one here.
     models
         A folder of models, as in `estimate`.
     force

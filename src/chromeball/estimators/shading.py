@@ -22,7 +22,8 @@ from chromeball.finish.evidence import Evidence
 from chromeball.light.fields import enlarged
 from chromeball.light.frame import angles, directions, lookup, resize, solid_angles
 from chromeball.light.shading import cosine_transport
-from chromeball.models.surfaces import Passes, Surfaces, read_passes
+from chromeball.models.fetch import fetch
+from chromeball.models.surfaces import Passes, Surfaces, read_passes, surface_checkpoints
 
 SIDE = 32
 """Of the convolved half. Its columns run from +X through +Z to -X, as a map's do across its seam."""
@@ -57,6 +58,8 @@ class ShadingEngine:
 
     def prepare(self, photos: int) -> None:
         """Only a missing pass needs a model."""
+        has_normals, has_albedo = self.settings.normals is not None, self.settings.albedo is not None
+        fetch(surface_checkpoints(has_normals, has_albedo), self.settings.models)
 
     def predict(self, photos: Sequence[Shaded], positions: Sequence[Position]) -> list[Evidence]:
         return [self._evidence(photo) for photo in photos]

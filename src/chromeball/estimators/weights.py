@@ -4,7 +4,7 @@ import secrets
 from pathlib import Path
 
 from chromeball.estimators.instant.engine import SHIPPED_HEAD
-from chromeball.estimators.painted.checkpoints import checkpoints
+from chromeball.estimators.painted.checkpoints import job_checkpoints
 from chromeball.estimators.settings import Settings
 from chromeball.files.hashes import weights_hash
 from chromeball.models.fetch import spellings
@@ -30,9 +30,7 @@ def method_checkpoints(settings: Settings) -> list[Checkpoint]:
     """Every published model that an estimate with these settings loads, the finish step's included."""
     if settings.method == "shading":
         return surface_checkpoints(has_normals=settings.normals is not None, has_albedo=settings.albedo is not None)
-    if not settings.paints:
-        return [DINOV2]
-    return [*checkpoints(settings).values(), *([DINOV2] if settings.finish else [])]
+    return job_checkpoints(settings) if settings.paints else [DINOV2]
 
 
 def _replaced_files(checkpoint: Checkpoint, folder: Path) -> dict[str, str]:

@@ -52,6 +52,7 @@ def insert(
     clean: bool = False,
     quality: str = "normal",
     method: str = "auto",
+    device: str | None = None,
     models: str | os.PathLike[str] | None = None,
     force: bool = False,
     **edits: Unpack[EditOptions],
@@ -81,7 +82,11 @@ def insert(
     layer_files = [] if passes is None else pass_files(Path(passes), plate)
     Destination(layer_files, {}, force).check()
     mask = None if holdout is None else read_holdout(holdout, plate.size)
-    probe = chromeball.estimate(photo, method, asked.fov, models=models) if probe is None else as_probe(probe)
+    probe = (
+        chromeball.estimate(photo, method, asked.fov, device=device, models=models)
+        if probe is None
+        else as_probe(probe)
+    )
 
     corrected, camera = light_for(plate, probe, asked)
     announce(corrected, camera)

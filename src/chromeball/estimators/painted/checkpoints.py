@@ -4,11 +4,11 @@ from pathlib import Path
 
 from chromeball.estimators.settings import Settings
 from chromeball.models.fetch import fetch
-from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
+from chromeball.models.table import CONTROLNET, DEPTH, DINOV2, EXPOSURE_LORA, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
 
 
 def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
-    """Just those that these settings use."""
+    """Those that these settings paint with, by role."""
     needed = {
         "base": SDXL.or_else(settings.base),
         "controlnet": CONTROLNET.or_else(settings.controlnet),
@@ -22,6 +22,12 @@ def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
     return needed
 
 
+def job_checkpoints(settings: Settings) -> list[Checkpoint]:
+    """Those too that the finish step loads."""
+    return [*checkpoints(settings).values(), *([DINOV2] if settings.finish else [])]
+
+
 def locate(settings: Settings) -> dict[str, Path]:
-    needed = checkpoints(settings)
-    return dict(zip(needed, fetch(list(needed.values()), settings.models), strict=True))
+    """Where each of `checkpoints` is. It downloads all that the job lacks, so that there is one announcement."""
+    folders = fetch(job_checkpoints(settings), settings.models)
+    return dict(zip(checkpoints(settings), folders, strict=False))

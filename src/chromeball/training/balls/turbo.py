@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -50,6 +51,7 @@ def turbo_dataset(
     )
     if unused := [name for name in options.changed() if name not in options.used() - _OF_THE_MAP]:
         log.warning("with these settings, the dataset ignores --%s", ", --".join(unused).replace("_", "-"))
+    options = replace(options, finish=False)  # the balls are kept as painted
     found = gather(sources, find_photos)
     chosen = take_evenly(found, photos or len(found), options.seed)
     check_folder(Path(output))
