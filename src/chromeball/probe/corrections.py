@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,11 +13,13 @@ from chromeball.checks import finite_tuple
 from chromeball.errors import require
 from chromeball.light import measures
 from chromeball.light.camera import Camera
-from chromeball.light.discs import add_light, energy_per_irradiance
-from chromeball.light.frame import angles, direction, directions, energy
+from chromeball.light.colour import luminance
+from chromeball.light.discs import energy_per_irradiance
+from chromeball.light.frame import angles, direction
 from chromeball.light.lens import refocus_rays
 from chromeball.light.lights import SUN_DEGREES, Light
 from chromeball.light.rotation import yaw
+from chromeball.light.shadow_match import in_shade, matching_irradiance
 from chromeball.light.temperature import black_body
 from chromeball.probe.clicks import Picture, level_by_horizon, sun_from_shadows
 from chromeball.probe.edits import Edits
@@ -26,6 +29,7 @@ _METERED_HEIGHT = 64
 _NEW_SUN_CONTRAST = 2.0
 """A probe with no key light gains a white sun this many times as strong as its peak irradiance."""
 _NEW_SUN_LOWEST = math.radians(20)
+_MOST_SKY_CHANGE = 6.0
 _LEAST_KEY_ELEVATION = math.radians(0.5)
 
 
@@ -80,6 +84,7 @@ class _Sum:
         self.correction = Correction(layers.camera, layers.key)
         self.follows_camera = True
         """False for a panorama that lights someone's photo: its horizon is the world's, however that camera tilts."""
+        self.exposure = 1.0
         self.size_was_given = False
         self.horizon: Step | None = None
         self.aim: Step | None = None
@@ -101,15 +106,15 @@ class _Sum:
             self._set_key(self._new_sun())
         self._aim_key(step)
         self._resize_key(edits)
-        self._scale(fill=edits.fill)
         reshaped = self.aim is step or edits.key_size is not None or self.correction.camera != before
         if self.contrast and (edits.match_shadow or reshaped):
             self._match_shadow(self.contrast)
         if edits.key_kelvin:
             self._set_irradiance(torch.tensor(black_body(edits.key_kelvin)) * self._key.illuminance)
-        self._scale(key=edits.key_strength)
+        self._scale(key=edits.key_strength, fill=edits.fill)
         self._scale(key=edits.strength, fill=edits.strength)
-        if edits.key_kelvin or edits.key_strength is not None or (edits.fill is not None and not edits.match_shadow):
+        self.exposure *= edits.strength or 1
+        if edits.key_kelvin or edits.key_strength is not None or edits.fill is not None:
             self.contrast = None
 
     @property
@@ -174,22 +179,33 @@ class _Sum:
             self._set_key(replace(self._key.scaled(kept), angular_diameter_degrees=size))
 
     def _match_shadow(self, contrast: tuple[float, ...]) -> None:
-        """Lit ground has the fill and the key, and shaded ground the fill alone."""
-        up = self._to_level[1].float()
-        height = float(torch.tensor(self._key.direction) @ up)
         require(
-            height > math.sin(_LEAST_KEY_ELEVATION),
+            self._key.rotated(self._to_level).direction[1] > math.sin(_LEAST_KEY_ELEVATION),
             "the key light is not above the horizon, so it casts no shadow on the ground to match; "
             "place it with --shadow or --key",
         )
-        fill = _irradiance(self._metered_fill(), up)
-        require(fill.max() > 0, "the probe has no light but its key, so there is no fill to set the key against")
-        unit_key = replace(self._key, irradiance=(1.0, 1.0, 1.0))
-        if unit_key.angular_diameter_degrees > HARD_DEGREES:  # the horizon may cut it
-            height = float(
-                _irradiance(add_light(torch.zeros(_METERED_HEIGHT, 2 * _METERED_HEIGHT, 3), unit_key), up)[0]
-            )
-        self._set_irradiance(fill * (torch.tensor(contrast) - 1) / height)
+        if self.layers.is_guess:
+            self._keep_exposure(torch.tensor(contrast))
+        fill = self._metered_fill()
+        require(fill.any(), "the probe has no light but its key, so there is no fill to set the key against")
+        self._set_irradiance(matching_irradiance(torch.tensor(contrast), self._key, fill, self._to_level.float()))
+
+    def _keep_exposure(self, contrast: Tensor) -> None:
+        """Sets the sky at which lit ground gets as much light as was estimated.
+
+        An estimate knows that sum better than its parts, and a camera's tone curve deepens shadows. To make up
+        all the difference with the key light would often burn an object out.
+        """
+
+        def lit_with(sky: float) -> float:
+            fill = self._metered.fill(replace(self.correction, sky=sky))
+            return float(luminance(contrast * in_shade(fill, self._key, self._to_level.float())))
+
+        wanted = self.exposure * self._metered.ground_illuminance()
+        without_sky, with_sky = lit_with(0), lit_with(1)
+        if with_sky > without_sky:
+            sky = (wanted - without_sky) / (with_sky - without_sky)
+            self.correction = replace(self.correction, sky=min(max(sky, 1 / _MOST_SKY_CHANGE), _MOST_SKY_CHANGE))
 
     def _new_sun(self) -> Light:
         """Where the light is brightest already, but high enough to cast a shadow."""
@@ -199,8 +215,12 @@ class _Sum:
         strength = _NEW_SUN_CONTRAST * float(peak) or math.pi
         return Light(tuple(towards.tolist()), (strength, strength, strength), SUN_DEGREES)
 
+    @cached_property
+    def _metered(self) -> Layers:
+        return self.layers.reduced(_METERED_HEIGHT)
+
     def _metered_fill(self) -> Tensor:
-        return self.layers.reduced(_METERED_HEIGHT).fill(self.correction)
+        return self._metered.fill(self.correction)
 
     def _scale(self, key: float | None = None, fill: float | None = None) -> None:
         if key is not None and self.correction.key:
@@ -213,11 +233,6 @@ class _Sum:
 
     def _set_key(self, key: Light) -> None:
         self.correction = replace(self.correction, key=key)
-
-
-def _irradiance(radiance: Tensor, normal: Tensor) -> Tensor:
-    cosines = (directions(len(radiance)) @ normal).clamp(min=0)
-    return energy(radiance * cosines[..., None])
 
 
 def _as_lists(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Unpack
 
 from chromeball.errors import require
 from chromeball.files.hashes import content_hash
+from chromeball.files.inputs import rereadable
 from chromeball.files.outputs import Status, move_aside, names_a_folder, status_of
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate, read_plate
@@ -56,6 +57,7 @@ def edit(
         probe = undone(probe, everything=reset)
     if photo is None and (preview or needs_photo(probe, asked)):
         photo = photo_beside(source, probe)
+    photo = None if photo is None else rereadable(photo)
     plate = None if photo is None else read_plate(photo)
     probe = apply_edits(probe, asked, plate)
 

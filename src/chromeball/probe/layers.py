@@ -10,12 +10,13 @@ from torch import Tensor
 from chromeball.light import measures
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
-from chromeball.light.discs import energy_per_irradiance
+from chromeball.light.discs import add_light, energy_per_irradiance
 from chromeball.light.frame import angle_between, directions, energy, from_directions, resize
 from chromeball.light.glow import Glow
 from chromeball.light.lens import refocus, refocus_rays
 from chromeball.light.lights import Light, half_energy_diameter, split
 from chromeball.light.rotation import rotate
+from chromeball.light.shadow_match import on_ground
 from chromeball.probe.lighting import has_camera
 from chromeball.probe.probe import Probe
 
@@ -24,8 +25,10 @@ HARD_DEGREES = 5.0
 _LEAST_GLOW_SHARE = 0.35
 """A glow is a soft key if it gives this much of the peak irradiance. An overcast zenith gives less."""
 _SAME_PLACE = math.radians(0.05)
-_FEATHER = 0.1
-"""Over this share of the way out from the photo's centre, a moved glow fades in past its edge."""
+_GLOW_FEATHER, _SKY_FEATHER = 0.1, 0.6
+"""How far past the photo's edge a change fades in, as a share of the way from its centre to that edge."""
+_SKY_FADE = 0.3
+"""The sine of the elevation from which a change to the sky is complete."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Correction:
     """Of the scenery."""
     fill: float = 1.0
     """A factor on the scenery."""
+    sky: float = 1.0
+    """A further one on what lies above the horizon, away from the photo."""
 
     def rotated(self, rotation: Tensor) -> "Correction":
         return replace(self, key=self.key and self.key.rotated(rotation), rotation=rotation @ self.rotation)
@@ -55,6 +60,8 @@ class Layers:
     """The texels of a wide key such as a window. They stand for it until it is moved or resized."""
     has_lens: bool = False
     """Whether the map was made through `camera`'s lens, unlike a panorama."""
+    is_guess: bool = False
+    """Whether the light outside the photo was estimated, and not measured."""
     photo_white: float | None = None
     """Set if the map shows the photo where the camera looks. What it shows there up to this level is scenery."""
 
@@ -66,6 +73,7 @@ class Layers:
             *probe.parts(),
             probe.camera,
             has_lens=has_camera(probe) and probe.record.method != "unwrap",
+            is_guess=probe.record.method not in (None, "unwrap"),
             photo_white=probe.white_in() if shows_photo else None,
         )
         return layers.with_found_key() if find_key and not layers.key else layers
@@ -79,16 +87,19 @@ class Layers:
         """The camera whose lens the map is seen through once it is corrected to `camera`."""
         return replace(self.camera, fov_degrees=camera.fov_degrees) if self.has_lens else self.camera
 
+    def ground_illuminance(self) -> float:
+        """What open, level ground gets from all the original's light."""
+        whole = add_light(self.scenery, self.key) if self.key else self.scenery
+        return float(luminance(on_ground(whole, self.camera.to_level())))
+
     def fill(self, correction: Correction) -> Tensor:
         """The corrected map without its key light."""
-        key = correction.key
-        if not (self.key and key and self._has_moved(correction)):
-            return self._carried(self.scenery, correction) * correction.fill
-        glow, glowing = self._glow
-        scenery = self._carried(self.scenery - glowing, correction)
-        moved = glow.over(scenery, torch.tensor(key.direction), _up(correction.camera), energy(glowing))
-        moved *= 1 - self._in_photo(correction.camera)[..., None]  # the photo shows its own glow
-        return moved.add_(scenery).mul_(correction.fill)
+        fill = self._with_glow_moved(correction) * correction.fill
+        if correction.sky == 1:
+            return fill
+        height = directions(len(fill)) @ _up(correction.camera)
+        unseen = (height / _SKY_FADE).clamp(0, 1) * (1 - self._in_photo(correction.camera, _SKY_FEATHER))
+        return fill.mul_(1 + (correction.sky - 1) * unseen[..., None])
 
     def corrected(self, correction: Correction) -> tuple[Tensor, Light | None]:
         """The ambient map and the key light of the corrected probe."""
@@ -101,6 +112,16 @@ class Layers:
         lacking = torch.tensor(self.key.irradiance) == 0
         brightness = luminance(self.shape)[..., None] * torch.tensor(key.irradiance) / self.key.illuminance
         return ambient + self._carried(torch.where(lacking, brightness, self.shape * gain), correction), None
+
+    def _with_glow_moved(self, correction: Correction) -> Tensor:
+        key, camera = correction.key, correction.camera
+        if not (self.key and key and self._has_moved(correction)):
+            return self._carried(self.scenery, correction)
+        glow, glowing = self._glow
+        scenery = self._carried(self.scenery - glowing, correction)
+        moved = glow.over(scenery, torch.tensor(key.direction), _up(camera), energy(glowing))
+        moved *= 1 - self._in_photo(camera)[..., None]  # the photo shows its own glow
+        return moved.add_(scenery)
 
     def _carried(self, radiance: Tensor, correction: Correction) -> Tensor:
         return rotate(refocus(radiance, self.camera, self.lens(correction.camera)), correction.rotation)
@@ -156,13 +177,14 @@ class Layers:
         shown = self.scenery.clamp(max=self.photo_white) * self._in_photo(self.camera)[..., None]
         return part.minimum(self.scenery - shown)
 
-    def _in_photo(self, camera: Camera) -> Tensor:
+    def _in_photo(self, camera: Camera, feather: float = _GLOW_FEATHER) -> Tensor:
         """1 at the texels that show the photo, and 0 away from them."""
         if self.photo_white is None:
             return torch.zeros(())
 
         def weight(rays: Tensor) -> Tensor:
-            return ((1 + _FEATHER - camera.project(rays).abs().amax(-1, keepdim=True)) / _FEATHER).clamp(0, 1)
+            beyond_edge = camera.project(rays).abs().amax(-1, keepdim=True) - 1
+            return (1 - beyond_edge / feather).clamp(0, 1)
 
         return from_directions(len(self.scenery), weight)[..., 0]
 
