@@ -127,7 +127,7 @@ def shadow_errors(yard, estimate):
     sideways = yard.reach[::-1] * [1, 0, -1] / np.linalg.norm(yard.reach)
     middle = np.array([0, 0, -3.4 - np.abs(yard.reach).max() / 2])
     standing, added = (middle - yard.reach / 2 + side * 0.5 * sideways for side in (1, -1))
-    photo, truth = yard.photograph([standing]), yard.photograph([standing, added], samples=16)
+    photo, truth = yard.photograph([standing]), yard.photograph([standing, added])
 
     shaded = standing + 0.7 * yard.reach
     lit_and_shaded = [yard.pixel(shaded + 0.4 * sideways), yard.pixel(shaded)]
@@ -135,7 +135,9 @@ def shadow_errors(yard, estimate):
     probe = chromeball.edit(estimate(photo), photo=photo, fov=yard.fov, **clicks)
     with TemporaryDirectory() as folder:
         mesh = Path(folder, "pole.ply")
-        trimesh.creation.cylinder(POLE_RADIUS, POLE_HEIGHT).export(mesh)
+        pole = trimesh.creation.cylinder(POLE_RADIUS, POLE_HEIGHT)
+        pole.visual.vertex_colors = [0, 0, 0, 255]  # the true scene has no bounced light
+        pole.export(mesh)
         inserted = chromeball.insert(photo, mesh, probe, at=yard.pixel(added), size=POLE_HEIGHT, up="z").pixels
 
     shares = np.linspace(0.4, 1.6, 481)

@@ -38,10 +38,10 @@ def test_more_shadows_find_it_better():
     assert three < 0.7 * one
 
 
-@pytest.mark.parametrize(("azimuth", "elevation"), [(-100, 12), (70, 72)])
+@pytest.mark.parametrize(("azimuth", "elevation"), [(-150, 12), (70, 72)])
 def test_an_inserted_pole_casts_the_true_shadow(make_probe, azimuth, elevation):
     soft_and_wrong = make_probe(size=30)
-    length, levels = shadow_errors(Yard(azimuth, elevation, fov=45, pitch=-22, width=320), lambda photo: soft_and_wrong)
+    length, levels = shadow_errors(Yard(azimuth, elevation, fov=50, pitch=-16, width=560), lambda photo: soft_and_wrong)
     assert length < 0.05
     assert levels <= 4
 
@@ -72,12 +72,14 @@ def test_matching_a_shadow_keeps_an_estimates_exposure_and_a_panoramas_fill(sunn
     matched = edit(sunny, photo=ground, match_shadow=points)
     before, lit, shaded = (on_ground(each, to_level) for each in (sunny.tensor, matched.tensor, matched.ambient))
     assert (lit / shaded).tolist() == pytest.approx([24.3, 15.4, 7.8], rel=0.06)
-    assert luminance(lit) == pytest.approx(luminance(before), rel=0.02)
+    assert float(luminance(lit)) == pytest.approx(float(luminance(before)), rel=0.02)
     again = edit(matched, photo=ground, match_shadow=points)
     np.testing.assert_array_equal(again.radiance, matched.radiance)
 
     panorama = Probe.from_parts(*sunny.parts(), sunny.camera, Probe(sunny.radiance).record)
-    torch.testing.assert_close(edit(panorama, photo=ground, match_shadow=points).ambient, sunny.ambient, atol=0.01, rtol=0)
+    torch.testing.assert_close(
+        edit(panorama, photo=ground, match_shadow=points).ambient, sunny.ambient, atol=0.01, rtol=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,7 +92,7 @@ def test_matching_a_shadow_keeps_an_estimates_exposure_and_a_panoramas_fill(sunn
         ({"shadow": (FOOT, FOOT, SHADOW_TIP)}, "the foot and the tip are both"),
         ({"shadow": (FOOT, TIP, FOOT)}, "--key 0,90"),
         ({"shadow": (FOOT, TIP, (801, 400))}, "outside the photo"),
-        ({"shadow": [CLICKS, Yard(60, 35).clicks(YARD.foot_near(-1, -4))]}, "degrees apart"),
+        ({"shadow": [CLICKS, Yard(60, 35).clicks(YARD.foot_near(1, -5))]}, "degrees apart"),
         ({"horizon": ((5, 5), (5, 5))}, "same place"),
         ({"horizon": ((5, 5), (6, 300))}, "one above the other"),
     ],

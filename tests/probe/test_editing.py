@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import chromeball
 from chromeball import Camera, ChromeballError, Probe, edit, info
@@ -18,6 +19,7 @@ from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, direction, directions, energy, lookup, spot
 from chromeball.light.temperature import black_body
 from chromeball.probe.edits import EditOptions, Edits
+from chromeball.probe.guides import HORIZON_COLOUR, KEY_COLOUR
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format1"
 
@@ -166,6 +168,7 @@ def test_edits_are_undone_after_saving_and_loading(sunny, tmp_path, kind):
     back = Probe.load(path)
     np.testing.assert_allclose(back.radiance, estimate.radiance, rtol=0.02 * (path.suffix == ".hdr"))
     assert (back.camera, back.record, back.edited) == (estimate.camera, estimate.record, False)
+    assert not list(tmp_path.glob("*.zip"))
     with pytest.raises(ChromeballError, match="no edit"):
         edit(path, undo=True)
 
@@ -246,10 +249,6 @@ def test_export_takes_the_same_options_and_leaves_the_probe(run, sunny, tmp_path
 
 
 def test_a_preview_shows_the_guides_and_follows_its_probe(sunny, photo):
-    from PIL import Image
-
-    from chromeball.probe.guides import HORIZON_COLOUR, KEY_COLOUR
-
     path, pictures = sunny.save(photo.with_suffix(".exr")), []
     for options in ({"preview": True, "key": (60, 30)}, {"key": (-60, 30)}):
         edit(path, photo=photo, **options)

@@ -6,17 +6,20 @@ from typing import Any, Unpack, overload
 
 import torch
 
+from chromeball.estimators.corrections import EstimateOptions, split_options
 from chromeball.estimators.engine import Engine, Position
 from chromeball.estimators.instant.engine import InstantEngine
 from chromeball.estimators.settings import CENTRE, EstimatorOptions, Method, Settings, check_fov, check_position
 from chromeball.estimators.shading import ShadingEngine
-from chromeball.files.inputs import is_one_photo, label
+from chromeball.files.inputs import is_one_photo, label, rereadable
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, report_border
 from chromeball.finish.evidence import Evidence
 from chromeball.finish.finish import finish
 from chromeball.finish.framing import for_whole_file
 from chromeball.finish.solar import locate_sun
 from chromeball.models.devices import GB, choose_device, describe, free_memory
+from chromeball.probe.editing import edited_estimate
+from chromeball.probe.edits import Edits, EditsBesideFov
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log, track
 
@@ -37,20 +40,37 @@ class Estimator:
         self.engine = _engine(self.settings, self.device)
 
     @overload
-    def __call__(self, photos: PhotoSource, fov: float | None = None, position: Position = CENTRE) -> Probe: ...  # type: ignore[overload-overlap]
+    def __call__(  # type: ignore[overload-overlap]
+        self,
+        photos: PhotoSource,
+        fov: float | None = None,
+        position: Position = CENTRE,
+        **edits: Unpack[EditsBesideFov],
+    ) -> Probe: ...
     @overload
     def __call__(
-        self, photos: Iterable[PhotoSource], fov: float | None = None, position: Position = CENTRE
+        self,
+        photos: Iterable[PhotoSource],
+        fov: float | None = None,
+        position: Position = CENTRE,
+        **edits: Unpack[EditsBesideFov],
     ) -> list[Probe]: ...
-    def __call__(self, photos: Any, fov: float | None = None, position: Position = CENTRE) -> Probe | list[Probe]:
+    def __call__(
+        self, photos: Any, fov: float | None = None, position: Position = CENTRE, **edits: Unpack[EditsBesideFov]
+    ) -> Probe | list[Probe]:
         """A probe for one photo (a path, bytes, a file, a Pillow image, an array or a tensor), or a list for several.
 
-        `fov` is in degrees across the photo's longer side. `position` is where the ball is painted.
+        `fov` is in degrees across the photo's longer side. `position` is where the ball is painted. Other keywords
+        correct the light or the camera, as in `edit`.
         """
-        if is_one_photo(photos) or not isinstance(photos, Iterable):
-            return self.at(photos, [position], fov)[0]
-        photos = list(photos)
-        return [self.probe(self.read(each, [position], fov), position, len(photos)) for each in track(photos, "photos")]
+        asked = Edits.only(edits)
+        is_one = is_one_photo(photos) or not isinstance(photos, Iterable)
+        photos = [photos] if is_one else list(photos)
+        probes = []
+        for source in map(rereadable, photos if is_one else track(photos, "photos")):
+            probe = self.probe(self.read(source, [position], fov), position, len(photos))
+            probes.append(edited_estimate(probe, asked, source))
+        return probes[0] if is_one else probes
 
     def at(self, photo: PhotoSource, positions: Sequence[Position], fov: float | None = None) -> list[Probe]:
         """The light at several places in one photo, each given in shares of its width and height."""
@@ -99,10 +119,15 @@ def estimate(
     method: Method = "auto",
     fov: float | None = None,
     position: Position = CENTRE,
-    **options: Unpack[EstimatorOptions],
+    **options: Unpack[EstimateOptions],
 ) -> Probe:
-    """The light in one photo. For several, make an `Estimator`, which loads its models once."""
-    return Estimator(method, **options).at(photo, [position], fov)[0]
+    """The light in one photo. For several, make an `Estimator`, which loads its models once.
+
+    Other keywords are those of `Settings`, and the corrections of `edit`.
+    """
+    edits, settings = split_options(method, options)
+    photo = rereadable(photo)
+    return edited_estimate(Estimator(method, **settings).at(photo, [position], fov)[0], edits, photo)
 
 
 def choose_method(device: torch.device) -> tuple[Method, str]:

@@ -91,8 +91,10 @@ def export(
     else:
         probe = apply_edits(probe, asked)
         camera = probe.camera
-    if (plate and to == "blender") or not probe.has_file_units:
-        probe = probe.as_shown(plate.photo if plate else _photo_for_white(source, probe))
+    if plate and to == "blender":  # its backdrop is an 8-bit picture
+        probe = probe.as_shown(plate.photo)
+    else:
+        probe = probe.for_rendering(plate.photo if plate else _photo_for_white(source, probe))
     width = width if width is not None else 4 * ((len(probe.radiance) + 1) // 2)
     require(
         width % 4 == 0, f"an exported map's width must be a multiple of 4, not {width}"

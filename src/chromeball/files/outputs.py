@@ -124,13 +124,15 @@ class Destination:
         for path in self.companions:
             if path in self.files or not self._is_earlier(path):
                 continue
-            if self._may_go(status := status_of(path)):
+            status = status_of(path)
+            if self._may_go(status) or (status == Status.HANDMADE and (self.force or self.in_place)):
                 leftovers.append(path)
             else:
                 log.warning("%s: %s, so it is kept, but it belongs to an earlier %s", path, status.value, self.files[0])
         if self.force or self.in_place:
             for path in leftovers:
                 path.unlink(missing_ok=True)
+                mark_file(path).unlink(missing_ok=True)
         elif earlier := [*filter(self._is_earlier, self.files), *leftovers]:
             move_aside(earlier, self.files[0].stem)
 

@@ -52,11 +52,6 @@ class Plate:
         return self.pixels.dtype == np.float32
 
     @property
-    def unit(self) -> float:
-        """What 1 in its `decode`d pixels is in the photo's probe. A gain map lifts the probe above the base picture."""
-        return 1.0 if self.is_linear else self.photo.scale
-
-    @property
     def image(self) -> Image.Image:
         """As an 8-bit picture, with its profile."""
         if self.is_linear:

@@ -112,7 +112,7 @@ def undone(probe: Probe, everything: bool = False) -> Probe:
     original, steps = _history(probe)
     require(
         steps or not probe.record.edits,
-        "the probe's edits can no longer be undone, since its pixels or camera were changed after them",
+        "the probe's edits can no longer be undone, as it was changed in other ways since, or lost its original",
     )
     require(steps or everything, "the probe has no edit to undo")
     return _rebuilt(original, [] if everything else steps[:-1])

@@ -31,7 +31,7 @@ from chromeball.progress import log
 
 _JOB_ATTRIBUTE = "chromeball_job"
 _ORIGINAL = "original.exr"
-"""An edited probe's file ends in a ZIP archive with this member. Readers of pictures stop before it."""
+"""An edited probe is saved with a ZIP archive, in which this is the probe that the edits were applied to."""
 _RGBE_ROUNDING = 2**-6
 """The largest relative error of a texel in an `.hdr`."""
 
@@ -130,12 +130,6 @@ class Probe:
         original = self.known and self.known.original
         return original if original and not self.changed_by_hand else None
 
-    @property
-    def has_file_units(self) -> bool:
-        """Whether it was made from a linear file, whose units it keeps, as a render for that plate must."""
-        suffix = Path(self.record.source or "").suffix.lower()
-        return suffix in (*HDR_SUFFIXES, *TIFF_SUFFIXES)
-
     def white_in(self, photo: Photo | None = None) -> float:
         """`white`, or 1 if it is not known. A format 1 probe learns it from its own photo."""
         if self.white is not None:
@@ -150,6 +144,11 @@ class Probe:
         ambient, key = self.parts()
         key = key and key.scaled(1 / white)
         return self.from_parts(ambient / white, key, self.camera, self.record, balls=self.balls, edited=True)
+
+    def for_rendering(self, photo: Photo | None = None) -> "Probe":
+        """`as_shown`, but the probe of a linear file keeps that file's units, as a render for that plate must."""
+        is_linear = Path(self.record.source or "").suffix.lower() in (*HDR_SUFFIXES, *TIFF_SUFFIXES)
+        return self if is_linear else self.as_shown(photo)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Probe":
@@ -180,7 +179,7 @@ class Probe:
             _camera_crc32(header.camera),
             key,
             edited=header.edited or not as_saved,
-            original=_read_original(path) if as_saved and header.record.edits else None,
+            original=_read_original(_archive_path(path)) if as_saved and header.record.edits else None,
         )
         return cls(radiance.numpy(), header.camera, header.record, white=header.white, known=known)
 
@@ -193,10 +192,16 @@ class Probe:
         from this file and loses nothing of it.
         """
         path = Path(path)
-        destination = Destination(probe_files(path), self.recipe, force, [preview_path(path)], self.role, in_place)
+        files, archive = probe_files(path), _archive_path(path)
+        original = self.original
+        if original and archive not in files:
+            files.append(archive)
+        destination = Destination(files, self.recipe, force, [preview_path(path), archive], self.role, in_place)
         attributes = destination.exr_attributes | ({_JOB_ATTRIBUTE: job} if job else {})
         with destination.writing() as staged:
             header = self._write(staged[path], path.suffix, attributes)
+            if original:
+                original._append_to(staged[archive])
             if sidecar := sidecar_of(path):
                 header = replace(header, pixels_crc32=zlib.crc32(read_hdr(staged[path]).numpy().data))
                 staged[sidecar].write_text(json.dumps({"seal": BLANK_MARK, **header.as_json()}, indent=2) + "\n")
@@ -216,11 +221,13 @@ class Probe:
         checksums = zlib.crc32(self.radiance.data), _camera_crc32(self.camera)
         header = Header(self.camera, self.record, self.key, self.white, self.edited, *checksums)
         write_hdr(path, self.radiance, suffix, {ATTRIBUTE: json.dumps(header.as_json()), **attributes})
-        if original := self.original:
-            with TemporaryDirectory() as folder, zipfile.ZipFile(path, "a") as archive:
-                original._write(Path(folder, _ORIGINAL), ".exr", {})
-                archive.writestr(zipfile.ZipInfo(_ORIGINAL), Path(folder, _ORIGINAL).read_bytes())
         return header
+
+    def _append_to(self, archive_path: Path) -> None:
+        with TemporaryDirectory() as folder, zipfile.ZipFile(archive_path, "a") as archive:
+            member = Path(folder, _ORIGINAL)
+            self._write(member, ".exr", {})
+            archive.writestr(zipfile.ZipInfo(_ORIGINAL), member.read_bytes())  # with no date, so that it repeats
 
     def _has_known_pixels(self) -> bool:
         return self.known is not None and self.known.pixels_crc32 == zlib.crc32(self.radiance.data)
@@ -240,6 +247,11 @@ def probe_files(path: Path) -> list[Path]:
 
 def preview_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}_preview.png")
+
+
+def _archive_path(path: Path) -> Path:
+    """An `.exr` is read by its table of offsets, so it can end in the archive. Some readers of `.hdr` refuse that."""
+    return path.with_name(f"{path.name}.zip") if sidecar_of(path) else path
 
 
 def _read_original(path: Path) -> Probe | None:

@@ -31,7 +31,7 @@ class RelightInputs:
 
     @classmethod
     def read(cls, subject: Subject, settings: RelightSettings) -> "RelightInputs":
-        probe = None if settings.probe is None else adjust(settings.probe, settings.turn)
+        probe = None if settings.probe is None else adjust(settings.probe, settings.turn).for_rendering()
         background = None if settings.background is None else read_background(settings.background)
         return cls(read_passes(subject, settings.normals, settings.albedo), probe, background)
 

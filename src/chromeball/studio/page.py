@@ -83,7 +83,7 @@ def build_page(estimator: Callable[[Path], Probe], relighter: Callable[..., Plat
                 progress(None, "Estimating the light")
                 plate, probe = read_plate(str(path)), estimator(Path(str(path)))
                 small = preview(plate)
-                small_probe = chromeball.adjust(chromeball.resize(probe, _PREVIEW_MAP_WIDTH), 0, 1 / plate.photo.scale)
+                small_probe = chromeball.resize(probe, _PREVIEW_MAP_WIDTH).as_shown()
                 loaded = Work(Path(str(path)), probe, plate.size, small, small_probe)
                 return loaded, None, small, 0, 0, probe.camera.pitch_degrees, gr.File(None, visible=False)
 
