@@ -80,7 +80,10 @@ def _distances(levels: np.ndarray, colour: np.ndarray) -> np.ndarray:
 
 def _margin(lines: np.ndarray) -> _Margin:
     """The plain lines at the start of `_distances`. A caption or a subtitle may stand among them."""
-    plain = (lines > _TOLERANCE).mean(1) < 0.4
+    differing = (lines > _TOLERANCE).mean(1)
+    plain = differing < 0.4
+    if plain[: _RINGING + 1].all() and differing[0] > 0.02:  # the scene itself reaches this side
+        plain[:] = False
     ragged = _Margin(len(lines) if plain.all() else int(plain.argmin()), np.zeros(lines.shape[1], bool), plain)
     start = max(ragged.depth, 1)
     means = lines[start - 1 : start + _RINGING].mean(1)
@@ -108,7 +111,8 @@ def _bars(first: _Margin, second: _Margin, span: slice) -> tuple[int, int] | Non
     if min(first.depth, second.depth) < 2:
         return 0, 0
     shares = [float(margin.edge[span].mean()) for margin in (first, second)]
-    if min(shares) >= 0.6:
+    is_even = abs(first.depth - second.depth) <= 2  # chance seldom makes it so
+    if min(shares) >= (0.45 if is_even else 0.6):
         return first.depth, second.depth
     # Where a night or a white sky merges with one bar, or subtitles fill it, the other gives the depth of both.
     clear, merged = (first, second) if shares[0] > shares[1] else (second, first)
