@@ -96,6 +96,15 @@ def test_a_tiffs_extra_channel_is_what_it_says(picture, tmp_path):
         assert np.abs(pixels[..., :3] - colour.astype(int)).max() <= 2
 
 
+def test_a_deep_palette_and_ycbcr(picture, tmp_path):
+    grey, ramp = picture.convert("L"), np.arange(65536, dtype=np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", 65535 - np.asarray(grey) * np.uint16(257), colormap=[ramp[::-1]] * 3)
+    assert distance(tmp_path / "a.tif", grey) == 0
+    for orientation in STORED:
+        stored(picture, orientation).convert("YCbCr").save(tmp_path / "b.tif", exif=exif(Orientation=orientation))
+        assert distance(tmp_path / "b.tif", picture) < 1.5
+
+
 def test_a_planar_float_tiff_is_light(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.moveaxis(LIGHT, -1, 0), photometric="rgb", planarconfig="separate")
     np.testing.assert_array_equal(read_hdr(tmp_path / "a.tif"), LIGHT)

@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 Tags = Mapping[str, Any]
 """By their names in the EXIF standard. They may hold a location, so they are never logged or stored."""
 
-_UNREADABLE = (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error, Warning)
+_UNREADABLE = (OSError, SyntaxError, ValueError, TypeError, LookupError, EOFError, struct.error, Warning)
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _FOCAL_PLANE_UNITS_MM = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _LARGE_SENSORS_MM = (13.2, 17.3, 22.3, 23.5, 28.3, 36.0, 44.0, 53.5)

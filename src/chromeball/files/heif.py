@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 from PIL import AvifImagePlugin, Image, ImageFile
 
-from chromeball.errors import require_extra
+from chromeball.errors import require, require_extra
 from chromeball.files.boxes import Container
 from chromeball.files.decoded import Coding, Picture, Projection, overriding_coding
 from chromeball.files.exif import Tags, number, read_tags
@@ -19,6 +19,7 @@ from chromeball.files.signatures import Format
 from chromeball.files.sources import check_size
 
 _APPLE_GAIN_MAP = b"urn:com:apple:photo:2020:aux:hdrgainmap"
+_OTHER_CODECS = (b"avc1", b"vvc1", b"j2k1", b"jpeg")
 
 
 def read_heif(path: Path, kind: Format, longest: int | None) -> Picture:
@@ -27,6 +28,8 @@ def read_heif(path: Path, kind: Format, longest: int | None) -> Picture:
         require_extra(f"{path}: HEIC", "heic", "pillow_heif")
     with decoding(path):
         container = Container(path.read_bytes())
+        codec = container.items[container.primary].kind
+        require(codec not in _OTHER_CODECS, f"{path}: a HEIF coded as {codec.decode('latin-1')} cannot be read")
         image = _opened(path, container.content, kind)
         tags = read_tags(image.getexif)
         orientation = _orientation(container, image, tags)

@@ -15,6 +15,7 @@ from chromeball.errors import require
 from chromeball.files.decoded import Picture, Projection
 from chromeball.files.openimageio import framed, oiio_name, opened, read_channels
 from chromeball.files.pictures import damaged, decoding, turned
+from chromeball.files.signatures import Format
 from chromeball.files.sources import check_size
 from chromeball.light.colour import CIE_XYZ, REC709, rgb_to_xyz, same_primaries, to_rec709
 from chromeball.progress import log
@@ -30,7 +31,12 @@ _RADIANCE_ORDERS = (b"-Y+X", b"-Y-X", b"+Y-X", b"+Y+X", b"+X-Y", b"-X-Y", b"-X+Y
 """The order of rows and of the pixels along them, for EXIF's orientations 1 to 8."""
 
 
-def read_exr(path: Path) -> Picture:
+def read_linear(path: Path, kind: Format) -> Picture:
+    readers = {Format.EXR: _read_exr, Format.LUMINANCE_CHROMA: _read_luminance_chroma, Format.RADIANCE: _read_radiance}
+    return readers[kind](path)
+
+
+def _read_exr(path: Path) -> Picture:
     with opened(path) as file:
         spec = file.spec()
         primaries = spec.getattribute("chromaticities")
@@ -43,7 +49,7 @@ def read_exr(path: Path) -> Picture:
     return Picture.of_light(as_light(path, stored, primaries), projection=projection)
 
 
-def read_luminance_chroma(path: Path) -> Picture:
+def _read_luminance_chroma(path: Path) -> Picture:
     """An EXR that holds Y, and at half the size (R - Y) / Y and (B - Y) / Y. OpenImageIO refuses these."""
     import OpenEXR
 
@@ -70,7 +76,7 @@ def read_luminance_chroma(path: Path) -> Picture:
     return Picture.of_light(light, projection=projections.get(header.get("envmap")))
 
 
-def read_radiance(path: Path) -> Picture:
+def _read_radiance(path: Path) -> Picture:
     """Upright, and in the units that it had before its `EXPOSURE` and `COLORCORR` lines were applied."""
     with decoding(path):
         content = path.read_bytes()

@@ -34,14 +34,16 @@ _TURNS = {
 
 
 @contextmanager
-def decoding(name: object) -> Iterator[None]:
-    """Around a decoder's work. Its failures become one line."""
+def decoding(name: object, *also: type[Exception]) -> Iterator[None]:
+    """Around a decoder's work. Its failures, and those that it `also` has, become one line."""
     try:
         with holding(name):
             yield
     except Image.DecompressionBombError as error:
         raise ChromeballError(f"{name}: has more pixels than Pillow's MAX_IMAGE_PIXELS; scale it down") from error
-    except DAMAGE as error:
+    except NotImplementedError as error:
+        raise ChromeballError(f"{name}: is of a kind that cannot be read ({cause(error)})") from error
+    except DAMAGE + also as error:
         raise damaged(name, cause(error)) from error
 
 

@@ -25,13 +25,15 @@ _COLOUR_CHANNELS: dict[int, int] = {
     PHOTOMETRIC.RGB: 3,
     PHOTOMETRIC.SEPARATED: 4,
 }
-"""The kinds whose samples are used as they are stored. libtiff converts the others, such as palettes and Lab."""
+"""The kinds whose samples are used as they are stored. libtiff converts the others, such as YCbCr and Lab."""
+_BAD_TAGS = (LookupError, TypeError, ArithmeticError)
+"""tifffile passes on a damaged tag's value, whatever its type."""
 _MOSAICS = (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
 
 
 def read_tiff(path: Path, longest: int | None) -> Picture:
     """Its first page. Floats are linear light, and integers are display levels."""
-    with decoding(path), path.open("rb") as stream, tifffile.TiffFile(stream) as file:
+    with decoding(path, *_BAD_TAGS), path.open("rb") as stream, tifffile.TiffFile(stream) as file:
         if not file.pages:
             raise damaged(path, "it has no pages")
         page = file.pages.first
@@ -40,6 +42,8 @@ def read_tiff(path: Path, longest: int | None) -> Picture:
         _check(path, page)
         if page.photometric in _COLOUR_CHANNELS:
             picture = _from_samples(path, page)
+        elif page.photometric == PHOTOMETRIC.PALETTE and page.samplesperpixel == 1:
+            picture = _from_palette(page)
         else:
             rgba = imagecodecs.tiff_decode(path.read_bytes(), asrgb=True)
             profile = page.iccprofile if page.photometric != PHOTOMETRIC.CIELAB else None
@@ -90,6 +94,12 @@ def _from_samples(path: Path, page: tifffile.TiffPage) -> Picture:
     if alpha.size and extra == EXTRASAMPLE.ASSOCALPHA:
         colour = (colour * (np.float32(white) / alpha.clip(min=1))).round().clip(max=white).astype(levels.dtype)
     return Picture.of_levels(np.dstack([colour, alpha]) if alpha.size else colour, page.iccprofile)
+
+
+def _from_palette(page: tifffile.TiffPage) -> Picture:
+    palette = np.asarray(page.colormap).T
+    palette = palette.astype(np.uint8) if palette.max() < 256 else to_eight_bits(palette)  # some write only 8 bits
+    return Picture.of_levels(_upright(palette[page.asarray().astype(int)], page), page.iccprofile)
 
 
 def _full_range(samples: np.ndarray, bits: int | tuple[int, ...]) -> np.ndarray:

@@ -65,6 +65,7 @@ def worker_environments(workers: int) -> list[dict[str, str]]:
 def _local_cluster(workers: int) -> SpecCluster:
     # Ctrl-C reaches the whole process group. Only this process should act on it.
     preload = f"import signal\nsignal.signal({signal.SIGINT:d}, signal.SIG_IGN)"
+    preload += "\nfrom chromeball.progress import quiet_decoders\nquiet_decoders()"
     options = {**_LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL, "preload": [preload]}
     return SpecCluster(
         {

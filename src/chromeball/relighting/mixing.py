@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from chromeball.errors import require
+from chromeball.files.inputs import as_array
 from chromeball.files.photos import PhotoSource, read_photo
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject, as_subject, read_subject
@@ -17,9 +18,9 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
     """The sum, in linear light, of pictures of one subject, each times its weight: a number or an RGB colour.
 
     It is exact for linear pictures; 8-bit ones have lost whatever was clipped. Alpha is the first picture's.
-    Arrays of floats are linear, as a result's `pixels` are.
+    Arrays and tensors of floats are linear, as a result's `pixels` are.
     """
-    stacked = isinstance(pictures, np.ndarray) and pictures.ndim == 4
+    stacked = isinstance(pictures, np.ndarray | torch.Tensor) and pictures.ndim == 4
     require(stacked or isinstance(pictures, list | tuple), "mix takes a list of pictures, such as [key, fill]")
     weights = [1.0] * len(pictures) if weights is None else weights
     require(np.iterable(weights), f"mix takes a list with a weight for each picture, such as [1, 0.5], not {weights!r}")
@@ -52,6 +53,7 @@ def _colour(weight: float | Sequence[float]) -> torch.Tensor:
 
 
 def _part(picture: Plate | PhotoSource) -> Subject:
+    picture = as_array(picture) if isinstance(picture, torch.Tensor) else picture
     if isinstance(picture, np.ndarray) and picture.dtype.kind == "f" and picture.ndim == 3:
         picture = Plate(picture.astype(np.float32), read_photo(picture.clip(0, 1), 16))
     return as_subject(picture, "the first") if isinstance(picture, Plate) else read_subject(picture)
