@@ -1,5 +1,6 @@
 """The outside programs that tests run. `.ci/programs` installs them."""
 
+import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,11 @@ NODE_MODULES = Path(__file__).parents[1] / "node_modules"
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed; .ci/programs installs it")
+
+
+def current_bpy():
+    """A Python that has Blender as a module. It needs an environment of its own, since it is tied to NumPy 1."""
+    return os.environ.get("CHROMEBALL_BPY") or pytest.skip("CHROMEBALL_BPY does not name a Python that has bpy")
 
 
 def node_package(name):

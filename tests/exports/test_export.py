@@ -1,6 +1,7 @@
 import json
 import math
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from chromeball.exports.export import TARGETS
 from chromeball.files.hashes import content_hash
 from chromeball.files.hdr import read_hdr
 from chromeball.files.marks import is_output
+from chromeball.light.frame import energy
 from chromeball.light.harmonics import sh_irradiance
 from chromeball.probe.probe import Record
 from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error
@@ -74,8 +76,22 @@ def test_unity_s_angles_point_its_light_and_camera(tmp_path):
     np.testing.assert_allclose(camera.as_matrix().T, [UNITY @ axis for axis in (RIGHT, UP, -BACK)], atol=1e-4)
 
 
+@pytest.mark.parametrize("strength", [0.3, 20])
+def test_unity_s_two_intensities_give_the_same_light(tmp_path, strength):
+    def linear(gamma):
+        return np.where(gamma < 1, ((gamma + 0.055) / 1.055) ** 2.4, gamma**2.2)
+
+    (light,) = exported(tmp_path, "unity", chromeball.adjust(chart(), strength=strength))["lights"]
+    universal, built_in = light["unity"], light["unity"]["built_in"]
+    colours = [np.frombuffer(bytes.fromhex(each["color"]), np.uint8) / 255 for each in (universal, built_in)]
+    expected = strength * SUN_IRRADIANCE.numpy() / np.pi
+    assert linear(colours[0]) * universal["intensity"] == pytest.approx(expected, rel=0.02)
+    assert linear(colours[1] * built_in["intensity"]) == pytest.approx(expected, rel=0.02)
+
+
 def test_unreal_s_angles_point_its_light_and_camera(tmp_path):
     document = exported(tmp_path, "unreal")
+    assert document["unreal_sky_light"]["lower_hemisphere_is_solid_color"] is False
     light, camera = (
         Rotation.from_euler("xyz", [-turn["roll"], -turn["pitch"], turn["yaw"]], degrees=True)
         for turn in (item["unreal"]["rotation"] for item in (document["lights"][0], document["camera"]))
@@ -90,7 +106,8 @@ def test_usd_opens(tmp_path, up, axes):
     main, ambient = chromeball.export(chart(), "usd", tmp_path / f"{name}.usda", up=up)
     stage = Usd.Stage.Open(str(main))
     assert UsdGeom.GetStageUpAxis(stage) == up.upper()
-    dome = (UsdLux.DomeLight if up == "y" else UsdLux.DomeLight_1).Get(stage, "/Lighting/Ambient")
+    dome = UsdLux.DomeLight(stage.GetPrimAtPath("/Lighting/Ambient"))
+    np.testing.assert_allclose(np.array(dome.ComputeLocalToWorldTransform(0))[:3, :3].T, axes, atol=1e-6)
     texture = dome.GetTextureFileAttr().Get()
     assert (texture.path, texture.resolvedPath) == (f"./{ambient.name}", str(ambient))
     sun = UsdLux.DistantLight.Get(stage, "/Lighting/Key1")
@@ -99,6 +116,8 @@ def test_usd_opens(tmp_path, up, axes):
     assert sun.GetNormalizeAttr().Get() and received == pytest.approx(SUN_IRRADIANCE.numpy(), rel=0.01)
     camera = UsdGeom.Camera.Get(stage, "/Lighting/Camera").GetCamera(0)
     assert (camera.GetFieldOfView(Gf.Camera.FOVHorizontal), camera.aspectRatio) == pytest.approx((60, 4 / 3))
+    millimetres = Gf.Camera.FOCAL_LENGTH_UNIT * UsdGeom.GetStageMetersPerUnit(stage) * 1000
+    assert camera.focalLength * millimetres == pytest.approx(31.18, abs=0.01)
     assert degrees(camera.frustum.ComputeViewDirection(), axes @ -BACK) < 0.01
     assert degrees(camera.frustum.ComputeUpVector(), axes @ UP) < 0.01
     assert list(camera.frustum.position) == pytest.approx(axes @ [0, 1.7, 0])
@@ -165,12 +184,37 @@ def test_the_command_finds_the_photo_and_shares_a_folder_among_targets(tmp_path,
         ({"to": "maya"}, "choose from json"),
         ({"to": "gltf", "output": "scene.glb"}, "is a .gltf file"),
         ({"to": "three", "up": "z"}, "only usd"),
+        ({"to": "usd", "transparent": True}, "only blender"),
         ({"to": "json", "width": 30}, "multiple of 4"),
-        ({"to": "json", "width": 10**6}, "from 2 to"),
+        ({"to": "json", "width": 10**6}, "up to 16384"),
     ],
 )
 def test_bad_requests_write_nothing(tmp_path, monkeypatch, options, message):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ChromeballError, match=message):
         chromeball.export(chart(), **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_enlarged_map_keeps_its_light(tmp_path):
+    small, large = (
+        chromeball.export(chart(), "json", tmp_path / f"{width}.json", width=width) for width in (256, 2052)
+    )
+    radiance = read_hdr(large[1])
+    assert radiance.shape[1] == 2052
+    assert energy(radiance).tolist() == pytest.approx(energy(read_hdr(small[1])).tolist(), rel=0.005)
+
+
+def test_a_map_too_large_for_the_memory_is_refused_in_one_line(tmp_path, monkeypatch, run):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2e9))
+    monkeypatch.setattr("psutil.swap_memory", lambda: SimpleNamespace(free=0))
+    chart().save(tmp_path / "a.exr")
+    status, _, messages = run("export", tmp_path / "a.exr", "--width", 16384)
+    assert status and messages.count("\n") == 1 and "out of memory" in messages and "--width" in messages
+
+
+def test_a_failed_allocation_is_explained_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("chromeball.exports.export.write_hdr", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(ChromeballError, match="out of memory; give a smaller --width"):
+        chromeball.export(chart(), "json", tmp_path)
     assert not list(tmp_path.iterdir())

@@ -1,6 +1,7 @@
 """Exports, rendered in the programs that they are for. `pytest -s` prints the errors."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,16 +9,16 @@ from urllib.parse import quote, unquote, urlparse
 
 import mitsuba as mi
 import numpy as np
+import OpenImageIO as oiio
 import pytest
 import torch
 from PIL import Image
 from scipy import ndimage
 
 import chromeball
-from chromeball.files.hdr import read_hdr
 from chromeball.light.camera import Camera, pixel_centres
-from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, chart, degrees, patch_error, white_ground
-from tests.programs import chromium_page, node_package, program
+from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error, white_ground
+from tests.programs import chromium_page, current_bpy, node_package, program
 
 HERE = Path(__file__).parent
 RIG = {
@@ -28,6 +29,8 @@ RIG = {
     "view_fov": 40,
     "view_size": 32,
 }
+PHOTO = np.full((120, 160, 3), [200, 160, 120], np.uint8)
+PHOTO[:30, :40] = 30, 60, 220
 
 
 def moved_export(tmp_path, to, suffix, **options):
@@ -85,22 +88,78 @@ def test_mitsuba(tmp_path):
     check("Mitsuba", views, np.array(pole))
 
 
-def test_blender(tmp_path):
-    blender = program("blender")
-    photo = np.zeros((120, 160, 3), np.uint8) + np.uint8([200, 160, 120])
-    photo[:30, :40] = 30, 60, 220
-    main = moved_export(tmp_path, "blender", ".py", photo=photo)
-    scripts = ["--python", main, "--python", main, "--python", HERE / "rig_blender.py"]  # twice must equal once
-    arguments = ["-b", "--factory-startup", "-t", "1", "--python-exit-code", "1", *scripts, "--", json.dumps(RIG)]
-    done = subprocess.run([blender, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
-    *views, pole = (read_hdr(tmp_path / f"{name}.exr").numpy() for name in (*range(6), "pole"))
-    check("Blender", views, pole)
+@pytest.fixture(params=["installed", "current"])
+def blender(request):
+    """The start of a command that runs a script in Debian's Blender, or in the `bpy` module."""
+    if request.param == "current":
+        return [current_bpy()]
+    return [program("blender"), "-b", "--factory-startup", "-t", "1", "--python-exit-code", "1", "--python"]
 
-    as_exported = np.array(Image.open(tmp_path / "as_exported.png").convert("RGB")).astype(float)
+
+def in_blender(command, main, environment=None, **rig):
+    """The six views and the pole, in Rec. 709, and some facts of the scene."""
+    folder = main.parents[1]
+    arguments = [*command, HERE / "rig_blender.py", "--", json.dumps(RIG | rig | {"export": str(main)})]
+    environment = os.environ | (environment or {})
+    done = subprocess.run(arguments, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+    facts = json.loads((folder / "facts.json").read_text())
+    renders = [oiio.ImageBuf(str(folder / f"{name}.exr")).get_pixels()[..., :3] for name in (*range(6), "pole")]
+    *views, pole = (picture @ facts["to_rec709"] for picture in renders)
+    return views, pole, facts
+
+
+def check_backdrop(folder):
+    shown = np.array(Image.open(folder / "as_exported.png").convert("RGB")).astype(float)
     for corner in (np.s_[2:25, 2:35], np.s_[-20:, :40]):  # the photo shows, the right way up, in its own colours
-        assert np.abs(as_exported[corner].mean((0, 1)) - photo[corner].mean((0, 1))).max() < 3
-    assert shadow_error((as_exported / 255) ** 2.2, (200 / 255) ** 2.2) < 2
+        assert np.abs(shown[corner].mean((0, 1)) - PHOTO[corner].mean((0, 1))).max() < 3
+    assert shadow_error((shown / 255) ** 2.2, (200 / 255) ** 2.2) < 2
+
+
+def test_blender_in_another_language(tmp_path, blender):
+    views, pole, _ = in_blender(blender, moved_export(tmp_path, "blender", ".py", photo=PHOTO), language="de_DE")
+    check("Blender", views, pole)
+    check_backdrop(tmp_path)
+
+
+def test_blender_with_an_aces_configuration(tmp_path, blender):
+    main = moved_export(tmp_path, "blender", ".py", photo=PHOTO)
+    views, pole, facts = in_blender(blender, main, {"OCIO": str(HERE / "acescg.ocio")})
+    assert facts["to_rec709"][0][0] == pytest.approx(1.7, abs=0.02)
+    check("Blender, ACEScg", views, pole)
+    check_backdrop(tmp_path)
+
+
+def test_blender_with_a_configuration_that_names_no_primaries(tmp_path, blender, shared):
+    main = moved_export(tmp_path, "blender", ".py", photo=PHOTO)
+    environment = os.environ | {"OCIO": str(shared / "samples" / "aces.ocio")}
+    done = subprocess.run([*blender, main], env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 and "chromeball: choose" not in done.stdout, done.stdout + done.stderr
+
+
+def test_blender_s_control_turns_all_the_light_on_a_transparent_film(tmp_path, blender):
+    """The light is exported 70 degrees to the right, and turned back. The start-up collection is excluded."""
+    main = moved_export(tmp_path, "blender", ".py", photo=PHOTO, turn=70, transparent=True)
+    views, pole, _ = in_blender(blender, main, turn=70, exclude=True)
+    check("Blender, turned", views, pole)
+    alpha = np.array(Image.open(tmp_path / "as_exported.png").getchannel("A")) / 255
+    assert alpha[-20:, :40].mean() < 0.03 and alpha.max() == 1
+    assert shadow_error(1 - alpha[..., None], 1) < 2
+
+
+@pytest.mark.parametrize("up", ["y", "z"])
+def test_usd_imported_into_blender(tmp_path, up):
+    main, *_ = chromeball.export(chart(), "usd", tmp_path / "stage" / "a b.usda", up=up)
+    views, pole, facts = in_blender([current_bpy()], main)
+    check(f"USD in Blender, {up} up", views, pole)
+    assert facts["lens"] == pytest.approx(31.18, abs=0.01)
+
+
+def test_gltf_imported_into_blender(tmp_path):
+    main, *_ = chromeball.export(chart(), "gltf", tmp_path / "scene")
+    _, pole, facts = in_blender([current_bpy()], main)
+    assert facts["suns"] == pytest.approx([float(SUN_IRRADIANCE.max())], rel=0.01)
+    assert shadow_error(pole + 0.2 * (pole > 0.01), pole[-20:, :40, 0].mean() + 0.2) < 2
 
 
 def test_three(tmp_path):

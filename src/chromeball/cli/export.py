@@ -17,6 +17,7 @@ def export(
     cube: bool = False,
     width: int | None = None,
     max_lights: int = 4,
+    transparent: bool = False,
     force: bool = False,
     corrections: Corrections | None = None,
 ) -> None:
@@ -40,8 +41,22 @@ def export(
         The map's width in texels. By default, the probe's own.
     max_lights
         The most key lights to take out of the map. With 0 the map holds all the light.
+    transparent
+        Set Blender to render on a transparent film, without the photo.
     force
         Replace any file that is in the way.
     """
-    options = {"photo": photo, "up": up, "cube": cube, "width": width, "max_lights": max_lights, "force": force}
-    print(*chromeball.export(probe, to, output, **options, **edit_keywords(corrections)), sep="\n")
+    written = chromeball.export(
+        probe,
+        to,
+        output,
+        photo=photo,
+        up=up,
+        cube=cube,
+        width=width,
+        max_lights=max_lights,
+        transparent=transparent,
+        force=force,
+        **edit_keywords(corrections),
+    )
+    print(*written, sep="\n")

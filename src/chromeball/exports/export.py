@@ -1,34 +1,36 @@
 """The table of targets, and the one way that their files are named and written."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+import psutil
 import torch
 
-from chromeball.errors import require
+from chromeball.errors import explain_out_of_memory, out_of_memory, require
 from chromeball.exports import documents, scene_files, scripts
-from chromeball.exports.scene import Frame, Scene
+from chromeball.exports.scene import ExportScene, Frame
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
 from chromeball.files.numbering import side_stem
 from chromeball.files.outputs import Destination, encode_png, names_a_folder
 from chromeball.files.photos import Photo, PhotoSource, fitted_size
-from chromeball.files.plates import read_plate
+from chromeball.files.plates import Plate, read_plate
 from chromeball.light.cube import FACES, cube_face
-from chromeball.light.frame import turn
+from chromeball.light.frame import enlarge, turn
 from chromeball.probe.editing import apply_edits, light_for, needs_photo, photo_beside
 from chromeball.probe.edits import EditOptions, Edits
-from chromeball.probe.lighting import ProbeSource, as_probe, find_lights, resize
+from chromeball.probe.lighting import MAX_WIDTH, ProbeSource, as_probe, find_lights, resize
 from chromeball.probe.probe import Probe
 from chromeball.progress import log
 
 
 @dataclass(frozen=True)
 class Target:
-    write: Callable[[Scene], str]
+    write: Callable[[ExportScene], str]
     suffix: str
     frame: Frame
     map_suffix: str = ".exr"
@@ -36,6 +38,9 @@ class Target:
     """What the program multiplies a direction by before it looks up a cube."""
 
 
+_BYTES_A_TEXEL, _BYTES_WITH_CUBE = 35, 80
+"""An export's peak memory, as measured."""
+_SMALLER_MAP = "give a smaller --width"
 _THREE = Frame("+X", "+Y", "-Z", 3 / 4, "atan2(z, x)")
 _OPENEXR = Frame("+X", "+Y", "-Z", 1 / 2, "-atan2(x, z)")
 _USD_Z_UP = Frame("+X", "+Z", "+Y", 1 / 2, "-atan2(x, -y)")
@@ -61,18 +66,25 @@ def export(
     cube: bool = False,
     width: int | None = None,
     max_lights: int = 4,
+    transparent: bool = False,
     force: bool = False,
     **edits: Unpack[EditOptions],
 ) -> list[Path]:
     """Writes a probe's levelled light for another program, and returns the files, the main one first.
 
     `output` is the main file or a folder; by default the files go beside a probe's file. `photo` gives the picture's
-    size and Blender's backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. Without
-    `force`, a different export of ours moves aside with its maps, and any other file is kept. Other keywords
+    size and Blender's backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. With
+    `transparent`, Blender renders the object and its shadow on a transparent film. `width` is the map's, in texels.
+    Without `force`, a different export of ours moves aside with its maps, and any other file is kept. Other keywords
     correct the light or the camera, as in `edit`, and leave the probe as it is.
     """
     require(to in TARGETS, f"cannot export to {to!r}; choose from {', '.join(TARGETS)}")
     require(up == "y" or (up == "z" and to == "usd"), "only usd has a choice of up axis, which is y or z")
+    require(not transparent or to == "blender", "only blender has a transparent film")
+    require(  # so that a quarter turn is a whole number of texels
+        width is None or (0 < width <= MAX_WIDTH and width % 4 == 0),
+        f"an exported map's width must be a multiple of 4, up to {MAX_WIDTH}, not {width}",
+    )
     target = TARGETS[to]
     frame = _USD_Z_UP if up == "z" else target.frame
     named = Path(probe.record.source or "probe").name if isinstance(probe, Probe) else probe
@@ -95,34 +107,52 @@ def export(
         probe = probe.as_shown(plate.photo)
     else:
         probe = probe.for_rendering(plate.photo if plate else _photo_for_white(source, probe))
-    width = width if width is not None else 4 * ((len(probe.radiance) + 1) // 2)
-    require(
-        width % 4 == 0, f"an exported map's width must be a multiple of 4, not {width}"
-    )  # so quarter turns are exact
-    scene = Scene(
-        find_lights(resize(probe, width), max_lights),
-        camera,
-        frame,
-        plate.size if plate else fitted_size(camera.aspect, 1, 1920),
-        f"{stem}_ambient{target.map_suffix}",
-        {face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
-        f"{stem}_backdrop.png" if plate and to == "blender" else None,
-    )
+    width = 4 * math.ceil(len(probe.radiance) / 2) if width is None else width
+    with explain_out_of_memory(_SMALLER_MAP):
+        _check_memory(width, cube)
+        working_width = min(width, max(4 * len(probe.radiance), 2048))  # finer texels would add time, and no detail
+        scene = ExportScene(
+            lighting=find_lights(resize(probe, working_width), max_lights),
+            camera=camera,
+            frame=frame,
+            size=plate.size if plate else fitted_size(camera.aspect, 1, 1920),
+            map_name=f"{stem}_ambient{target.map_suffix}",
+            map_width=width,
+            cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
+            backdrop_name=f"{stem}_backdrop.png" if plate and to == "blender" else None,
+            transparent_film=transparent,
+        )
+        return _write(scene, to, main, stem, plate, force)
 
-    ambient = scene.lighting.ambient.tensor
-    maps = {main.with_name(scene.map_name): turn(ambient, -360 * frame.map_roll)}
-    cube_axes = torch.tensor(target.cube_signs)[:, None] * frame.axes
-    maps |= {main.with_name(name): cube_face(ambient, face, cube_axes) for face, name in scene.cube_names.items()}
+
+def _check_memory(width: int, cube: bool) -> None:
+    """Ahead of the work, since a system that overcommits its memory ends the process without an error."""
+    needed = (_BYTES_WITH_CUBE if cube else _BYTES_A_TEXEL) * width**2 // 2
+    if needed > psutil.virtual_memory().available + psutil.swap_memory().free:
+        raise out_of_memory(f"a map {width} wide takes about {needed / 1e9:.0f} GB, so {_SMALLER_MAP}")
+
+
+def _write(scene: ExportScene, to: str, main: Path, stem: str, plate: Plate | None, force: bool) -> list[Path]:
+    target, ambient = TARGETS[to], scene.lighting.ambient
+    radiance = ambient.tensor
+    if scene.map_width > radiance.shape[1]:
+        radiance = enlarge(radiance, scene.map_width // 2)
+    maps = {main.with_name(scene.map_name): turn(radiance, -360 * scene.frame.map_roll)}
+    cube_axes = torch.tensor(target.cube_signs)[:, None] * scene.frame.axes
+    for face, name in scene.cube_names.items():
+        maps[main.with_name(name)] = cube_face(radiance, face, cube_axes)
     backdrops = {main.with_name(scene.backdrop_name): plate} if plate and scene.backdrop_name else {}
     text = target.write(scene)
-    content = digest(text, [array_hash(radiance.numpy()) for radiance in maps.values()], plate and plate.photo.sha256)
-    recipe = {"source": probe.record.source, "sha256": probe.record.sha256, "export": to, "content": content}
+
+    map_hashes = [array_hash(texels.numpy()) for texels in maps.values()]
+    content = digest(text, map_hashes, plate and plate.photo.sha256)
+    recipe = {"source": ambient.record.source, "sha256": ambient.record.sha256, "export": to, "content": content}
     optional = [f"{stem}_backdrop.png", *(f"{stem}_{face}{target.map_suffix}" for face in FACES)]
     destination = Destination([main, *maps, *backdrops], recipe, force, list(map(main.with_name, optional)))
     with destination.writing() as staged:
         staged[main].write_bytes(text.encode())
-        for path, radiance in maps.items():
-            write_hdr(staged[path], radiance.numpy(), path.suffix, destination.exr_attributes)
+        for path, texels in maps.items():
+            write_hdr(staged[path], texels.numpy(), path.suffix, destination.exr_attributes)
         for path, backdrop in backdrops.items():
             encode_png(staged[path], backdrop.srgb_image())
     return list(destination.files)

@@ -31,13 +31,17 @@ class Frame:
     @property
     def axes(self) -> Tensor:
         """The 3x3 matrix from our frame to this one."""
-        named = (self.right, self.up, self.forward)
-        columns = [torch.eye(3)["XYZ".index(axis)] * int(sign + "1") for sign, axis in map(tuple, named)]
-        return torch.stack(columns, 1) * torch.tensor([1, 1, -1])
+        return torch.stack([_axis(self.right), _axis(self.up), -_axis(self.forward)], 1)
+
+
+def _axis(name: str) -> Tensor:
+    """`-Y` as (0, -1, 0)."""
+    unit = torch.eye(3)["XYZ".index(name[1])]
+    return -unit if name[0] == "-" else unit
 
 
 @dataclass(frozen=True)
-class Scene:
+class ExportScene:
     lighting: Lighting
     camera: Camera
     frame: Frame
@@ -45,8 +49,11 @@ class Scene:
     """The picture's width and height in pixels."""
     map_name: str
     """Like every name here, a file beside the export. It holds only letters, digits, `_`, `.` and `-`."""
+    map_width: int
+    """In texels. `lighting` may hold a smaller map, which is then enlarged."""
     cube_names: dict[str, str]
     backdrop_name: str | None
+    transparent_film: bool
 
     @property
     def white(self) -> float:
@@ -129,17 +136,22 @@ class Scene:
         return {name: numbers(value) for name, value in values.items()}
 
     def _harmonics(self, coefficients: Tensor) -> list[list[float]]:
+        """In the target's axes: those that give the same radiance along each of a few rays."""
         rays = directions(4).view(-1, 3).double()
-        moved = basis(rays @ self.frame.axes.T.double())
-        return numbers(torch.linalg.lstsq(moved, basis(rays) @ coefficients.double()).solution)
+        radiance = basis(rays) @ coefficients.double()
+        target_basis = basis(rays @ self.frame.axes.T.double())
+        return numbers(torch.linalg.lstsq(target_basis, radiance).solution)
 
     def _pose(self, rotation: Tensor, height: float) -> Tensor:
         pose = torch.eye(4)
-        pose[:3, :3], pose[:3, 3] = self.frame.axes @ rotation, self.frame.axes[:, 1] * height
+        pose[:3, :3] = self.frame.axes @ rotation
+        pose[:3, 3] = self.frame.axes[:, 1] * height
         return pose
 
 
 def numbers(values: Any) -> Any:
     """A number, or nested numbers, as floats and lists with the seven digits that mean something."""
     values = values.tolist() if isinstance(values, Tensor) else values
-    return [numbers(value) for value in values] if isinstance(values, list | tuple) else float(f"{values:.7g}") + 0.0
+    if isinstance(values, list | tuple):
+        return [numbers(value) for value in values]
+    return float(f"{values:.7g}") + 0.0  # which turns -0.0 into 0.0

@@ -5,30 +5,22 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from chromeball.exports.scene import Scene, numbers
+from chromeball.exports.scene import ExportScene, numbers
 from chromeball.files.marks import BLANK_MARK
 
 _NOTE = "Linear Rec. 709; a radiance of {white:.7g} is white in the photo. The key lights are not in the map."
-_SENSOR_MM = 36.0
+_SENSOR_WIDTH = 0.36
+"""36 mm. USD measures lenses in tenths of the scene's unit, which here is the metre."""
 
 
-def usd(scene: Scene) -> str:
+def usd(scene: ExportScene) -> str:
     up = scene.frame.up[1]
-    half_width, half_height = scene.camera.half_extent
-    focal_mm = _SENSOR_MM / (2 * max(half_width, half_height))
     dome = [f"asset inputs:texture:file = @./{scene.map_name}@", 'token inputs:texture:format = "latlong"']
-    lens = [
-        f"float focalLength = {numbers(focal_mm)}",
-        f"float horizontalAperture = {numbers(2 * half_width * focal_mm)}",
-        f"float verticalAperture = {numbers(2 * half_height * focal_mm)}",
-        "float2 clippingRange = (0.01, 10000)",
-    ]
-    # More programs know DomeLight, but only DomeLight_1 follows a Z-up stage.
+    if up == "Z":  # a dome's pole is its own +Y. DomeLight_1 can follow the stage unaided, but Blender tips that over
+        dome += ["float xformOp:rotateX = 90", 'uniform token[] xformOpOrder = ["xformOp:rotateX"]']
     prims = [
-        _prim("DomeLight", "Ambient", dome)
-        if up == "Y"
-        else _prim("DomeLight_1", "Ambient", [*dome, 'uniform token poleAxis = "scene"']),
-        _prim("Camera", "Camera", lens + _transform(scene.camera_pose)),
+        _prim("DomeLight", "Ambient", dome),
+        _prim("Camera", "Camera", _usd_lens(scene) + _transform(scene.camera_pose)),
     ]
     for number, light in enumerate(scene.lighting.lights, 1):
         inputs = [
@@ -54,7 +46,7 @@ def Xform "Lighting"
 """
 
 
-def mitsuba(scene: Scene) -> str:
+def mitsuba(scene: ExportScene) -> str:
     pose = scene.camera_pose * torch.tensor([-1, 1, -1, 1])  # its cameras look along +Z
     lights = "".join(
         f"""    <emitter type="directional" id="key{number}">
@@ -83,6 +75,17 @@ def mitsuba(scene: Scene) -> str:
     </emitter>
 {lights}</scene>
 """
+
+
+def _usd_lens(scene: ExportScene) -> list[str]:
+    half_width, half_height = scene.camera.half_extent
+    focal_length = _SENSOR_WIDTH / (2 * max(half_width, half_height))
+    return [
+        f"float focalLength = {numbers(focal_length)}",
+        f"float horizontalAperture = {numbers(2 * half_width * focal_length)}",
+        f"float verticalAperture = {numbers(2 * half_height * focal_length)}",
+        "float2 clippingRange = (0.01, 10000)",
+    ]
 
 
 def _prim(kind: str, name: str, lines: list[str]) -> str:
