@@ -22,6 +22,7 @@ _NUMBERS = re.compile(r"[-+]?\.?\d[-+\d.,e]*")
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
     finish: Annotated[bool, Parameter(negative="--no-finish")] = Settings.finish
+    exif_sun: Annotated[bool, Parameter(negative="--no-exif-sun")] = Settings.exif_sun
     compile: Annotated[bool | None, Parameter(negative="--no-compile")] = Settings.compile
     ev: Annotated[tuple[float, ...], Exposures] = tuple(Settings.ev)
     normals: Path | None = None
