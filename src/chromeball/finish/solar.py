@@ -68,9 +68,11 @@ def locate_sun(light: Finished, evidence: Evidence, photo: Photo, shows_photo: b
     layers = Layers(light.ambient, key, evidence.camera, photo_white=1.0 if shows_photo else None)
     ambient = layers.fill(Correction(evidence.camera, moved))
 
-    is_near = directions(len(combined)) @ towards > math.cos(math.radians(_CONFIDENT_DEGREES))
-    confidence = evidence.confidence and round(_MOST_CONFIDENCE * float(combined[is_near].sum()), 3)
-    used = "elevation" if position.azimuth_degrees is None else "elevation and heading"
+    confidence, used = evidence.confidence, "elevation"
+    if position.azimuth_degrees is not None:
+        is_near = directions(len(combined)) @ towards > math.cos(math.radians(_CONFIDENT_DEGREES))
+        confidence = confidence and round(_MOST_CONFIDENCE * float(combined[is_near].sum()), 3)
+        used = "elevation and heading"
     return Located(Finished(ambient, moved), confidence, ({"kind": "exif", "name": f"EXIF (the sun's {used})"},))
 
 
