@@ -120,6 +120,14 @@ def test_an_estimate_is_that_of_the_scene_and_says_so(scene, quick, caplog, meth
     assert barred.camera.half_extent[1] == pytest.approx(plain.camera.half_extent[1])
 
 
+def test_shading_leaves_the_border_out(picture):
+    def light(image):
+        normals = np.broadcast_to(np.float32([0, 0, 1]), (image.height, image.width, 3))
+        return chromeball.estimate(image, "shading", normals=normals, albedo=np.ones_like(normals), width=32).radiance
+
+    np.testing.assert_allclose(light(ImageOps.expand(picture, (0, 30))), light(picture), rtol=1e-3)
+
+
 def test_an_object_stands_in_the_scene_and_leaves_the_border_alone(picture):
     framed, probe = ImageOps.expand(picture, (6, 40), "white"), chromeball.Probe(np.ones((16, 32, 3)))
     pixels = chromeball.insert(framed, "grey", probe, quality="draft", size=1.5).pixels

@@ -145,7 +145,7 @@ def test_a_map_without_a_key_gains_none():
 
 
 def test_a_real_photos_sun_follows_its_exif(shared):
-    image, estimator = Image.open(shared / "photos" / "beach_kite.jpg"), chromeball.Estimator("instant")
+    image, estimator = Image.open(shared / "photos" / "threshing_machine.jpg"), chromeball.Estimator("instant")
     guess = chromeball.info(estimator(image))["key"]
     heading = {"GPSImgDirection": (111.4 - guess["azimuth_degrees"] - 10) % 360}
     content = jpeg(image, exif=exif(**PLACE, **TIME, **SOUTH | heading))
@@ -165,6 +165,7 @@ def test_a_location_reaches_nothing_that_is_written_or_shown(run, tmp_path, monk
     (tmp_path / "in/a.jpg").write_bytes(content)
     (tmp_path / "in/cut.jpg").write_bytes(content[:-500])
 
+    assert read_photo(content, 50).sun
     shown = [repr(read_photo(content, 50)), repr(chromeball.estimate(content, "instant"))]
     for command in (
         "estimate in --method instant -o out --width 64",

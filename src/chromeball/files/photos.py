@@ -81,18 +81,10 @@ class Photo:
         down = spare * (bottom - top) / 2 if self._scene_aspect < 1 else 0.0
         return left + across, top + down, right - across, bottom - down
 
-    def visible_camera(self, whole: Camera | None = None) -> Camera:
-        """The camera of `image`, from that of the whole original. By default it is level, with the photo's own lens.
-
-        A lens that is not known is a phone's main one.
-        """
-        if whole is None:
-            usual = scaled_fov(DEFAULT_FOV_DEGREES, 1 / self._share(self._scene_aspect))
-            whole = Camera(self.fov_degrees or usual, self.aspect)
-        if self.visible_box == (0, 0, 1, 1):
-            return whole
-        fov = scaled_fov(whole.fov_degrees, self._share(self.visible_aspect))
-        return replace(whole, fov_degrees=fov, aspect=self.visible_aspect, size=None)
+    def visible_camera(self) -> Camera:
+        """The level camera of `image`. If its lens is not known, a phone's main one took the scene."""
+        usual = Camera(DEFAULT_FOV_DEGREES, self._scene_aspect).reframed(self.visible_aspect)
+        return replace(usual, fov_degrees=self.visible_fov_degrees or usual.fov_degrees)
 
     def whole_camera(self, visible: Camera) -> Camera:
         """The same lens and tilt, with the picture extended from `image` to the whole original."""
