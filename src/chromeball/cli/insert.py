@@ -6,6 +6,7 @@ from cyclopts import Parameter
 import chromeball
 from chromeball.cli.edit_options import Corrections, edit_keywords
 from chromeball.cli.options import Output
+from chromeball.estimators.settings import Method
 
 
 def insert(
@@ -24,7 +25,7 @@ def insert(
     passes: Path | None = None,
     clean: bool = False,
     quality: Literal["draft", "normal", "best"] = "normal",
-    method: str = "auto",
+    method: Method = "auto",
     device: str | None = None,
     models: Path | None = None,
     force: bool = False,
@@ -69,5 +70,24 @@ def insert(
     force
         Replace any file that is in the way.
     """
-    options = {name: value for name, value in locals().items() if name not in ("output", "corrections")}
-    print(chromeball.insert(**options, **edit_keywords(corrections), output=output or photo.parent).path)
+    result = chromeball.insert(
+        photo,
+        object,
+        probe,
+        output or photo.parent,
+        at=at,
+        size=size,
+        spin=spin,
+        up=up,
+        expose=expose,
+        holdout=holdout,
+        passes=passes,
+        clean=clean,
+        quality=quality,
+        method=method,
+        device=device,
+        models=models,
+        force=force,
+        **edit_keywords(corrections),
+    )
+    print(result.path)

@@ -9,7 +9,7 @@ from typing import Any
 import mitsuba as mi
 from torch import Tensor
 
-from chromeball.insertion.objects import GLASS_IOR, Material, Part, matched
+from chromeball.insertion.objects import GLASS_IOR, Part, PbrMaterial, matched
 
 Plugin = dict[str, Any]
 
@@ -100,5 +100,5 @@ def _colour(part: Part) -> Plugin | float:
     return texture(part, colour.clamp(0, 1) if colour.ndim == 1 else colour)
 
 
-def _ior(material: Material) -> float:
+def _ior(material: PbrMaterial) -> float:
     return min(max(float(material.ior), 1.01), 4.0)

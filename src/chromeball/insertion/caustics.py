@@ -8,21 +8,21 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.insertion.objects import GLASS_IOR, Sphere
-from chromeball.insertion.placement import View, Window
-from chromeball.light.frame import direction, resize, solid_angles
+from chromeball.insertion.placement import Viewpoint, Window
+from chromeball.light.frame import resize, solid_angles, texel_direction
 from chromeball.light.shading import fresnel
 
 _HEIGHT = 256
 
 
-def caustic(ball: Sphere, radiance: Tensor, view: View, window: Window, count: int, seed: int) -> Tensor:
+def caustic(ball: Sphere, radiance: Tensor, view: Viewpoint, window: Window, count: int, seed: int) -> Tensor:
     """The irradiance that reaches the ground through a ball, in each cell of a window, from `count` photons."""
     draws = torch.quasirandom.SobolEngine(5, scramble=True, seed=seed).draw(count).T.contiguous()
     flux = (resize(radiance, _HEIGHT) * solid_angles(_HEIGHT)[..., None])[: _HEIGHT // 2].flatten(0, 1)
     weights = flux.sum(-1).double() + 1e-30
     texel = torch.searchsorted(weights.cumsum(0), draws[0] * weights.sum()).clamp(max=len(flux) - 1)
     row, column = texel // (2 * _HEIGHT) + draws[1], texel % (2 * _HEIGHT) + draws[2]
-    towards = direction(column * (math.pi / _HEIGHT) - math.pi, math.pi / 2 - row * (math.pi / _HEIGHT))
+    towards = texel_direction(row, column, _HEIGHT)
 
     # A photon stays in the plane of `towards` and `aside`, so its path is a matter of angles.
     across = F.normalize(torch.linalg.cross(towards, torch.tensor([[0.0, 1, 0]])), dim=-1)
@@ -40,7 +40,8 @@ def caustic(ball: Sphere, radiance: Tensor, view: View, window: Window, count: i
     depth = (view.eye - landing) @ view.camera.to_level()[:, 2]
     cell_area = (window.step * view.pixel_width) ** 2 * depth**3 / view.eye[1]
     cells = ((view.pixels(landing) - torch.tensor(window.box[:2])) / window.step).floor()
-    lands = (travel[:, 1] < 0) & ((cells >= 0) & (cells < torch.tensor([window.columns, window.rows]))).all(-1)
+    in_window = ((cells >= 0) & (cells < torch.tensor([window.columns, window.rows]))).all(-1)
+    lands = in_window & (travel[:, 1] < 0)
     columns, rows = cells[lands].long().T
     total = torch.zeros(window.rows, window.columns, 3)
     return total.index_put_((rows, columns), (power / cell_area[:, None])[lands], accumulate=True)

@@ -8,7 +8,7 @@ from torch import Tensor
 from chromeball.files.pictures import strips
 from chromeball.files.plates import Plate
 from chromeball.insertion.film import Grain
-from chromeball.insertion.layers import Layer, Patch, Rendering
+from chromeball.insertion.layers import Layer, LayerPatch, Rendering
 from chromeball.insertion.masks import Mask
 
 
@@ -42,7 +42,7 @@ class Compositor:
                     alpha += (~alpha * cover[..., 0].numpy()).round().astype(alpha.dtype)
             pixels[..., :3] = plate.encode(light)
 
-    def on_ground(self, layers: list[Layer], strip: slice) -> Patch | None:
+    def on_ground(self, layers: list[Layer], strip: slice) -> LayerPatch | None:
         """The sum of some layers of the ground's light."""
         patches = [patch for layer in layers if (patch := layer.patch(strip, self.plate.size[0]))]
         if not patches:
@@ -53,9 +53,9 @@ class Compositor:
             _within(total, span, patch).add_(patch.values)
         if self.holdout:
             total *= 1 - self.holdout.patch(strip, span)
-        return Patch(slice(0, height), span, total)
+        return LayerPatch(slice(0, height), span, total)
 
-    def body(self, strip: slice) -> Patch | None:
+    def body(self, strip: slice) -> LayerPatch | None:
         """The object as premultiplied RGBA."""
         patch = self.rendering.body.patch(strip, self.plate.size[0])
         if patch is None:
@@ -67,13 +67,13 @@ class Compositor:
             colour = self.grain.added(colour, rows.start, patch.columns.start)
         if self.holdout:
             cover = cover * (1 - self.holdout.patch(rows, patch.columns))
-        return Patch(patch.rows, patch.columns, torch.cat([colour * cover, cover], -1))
+        return LayerPatch(patch.rows, patch.columns, torch.cat([colour * cover, cover], -1))
 
 
-def _span(patches: list[Patch]) -> slice:
+def _span(patches: list[LayerPatch]) -> slice:
     return slice(min(patch.columns.start for patch in patches), max(patch.columns.stop for patch in patches))
 
 
-def _within(values: Tensor, span: slice, patch: Patch) -> Tensor:
+def _within(values: Tensor, span: slice, patch: LayerPatch) -> Tensor:
     """The view that a patch covers of a strip's values, which hold only the columns in `span`."""
     return values[patch.rows, patch.columns.start - span.start : patch.columns.stop - span.start]

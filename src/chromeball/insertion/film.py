@@ -86,10 +86,15 @@ def measure_softness(plate: Plate, white: float, foot_row: float) -> float:
     return overall if near_foot is None else min(near_foot, 1.5 * overall + 0.3)
 
 
-def softened(rendering: Rendering, sigma: float, ceiling: float) -> Rendering:
-    """Blurred by `sigma` pixels. The object is first clipped at `ceiling`, or a sun's glint would flood it."""
-    colour, cover = rendering.body.values.split([3, 1], -1)
-    body = replace(rendering.body, values=torch.cat([colour.minimum(ceiling * cover), cover], -1))
+def softened(rendering: Rendering, plate: Plate, white: float, foot_row: float) -> Rendering:
+    """As soft as the photo."""
+    sigma = measure_softness(plate, white, foot_row)
+    if not sigma:
+        return rendering
+    body = rendering.body
+    if not plate.is_linear:  # or a sun's glint would flood the object
+        colour, cover = body.values.split([3, 1], -1)
+        body = replace(body, values=torch.cat([colour.minimum(2 * cover), cover], -1))
     changes = [_blurred(layer, sigma) for layer in rendering.changes]
     return replace(rendering, body=_blurred(body, sigma), changes=changes)
 

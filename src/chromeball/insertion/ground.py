@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.insertion.objects import Material, Part
-from chromeball.insertion.placement import View
+from chromeball.insertion.illumination import on_level_ground
+from chromeball.insertion.objects import Part, PbrMaterial
+from chromeball.insertion.placement import Viewpoint
 from chromeball.light.frame import lookup, sample
-from chromeball.light.shading import irradiance
 
 _TICKS = 0.6 * torch.linspace(-6.5, 6.5, 17).sinh()
 """The grid lines of its mesh. They crowd towards the object, and its texels with them."""
@@ -25,29 +25,33 @@ class Ground:
     irradiance: Tensor
 
 
-def paint_ground(view: View, photo: Tensor, radiance: Tensor, texels: int) -> Ground:
+def paint_ground(view: Viewpoint, photo: Tensor, radiance: Tensor, texels: int) -> Ground:
     """From the linear photo and the level map."""
-    ticks = sample(_TICKS.view(1, -1, 1), F.pad(_centres(texels)[:, None] * (1 - 1 / len(_TICKS)), (0, 1)))[:, 0]
-    points = _on_plane(ticks)
-    where = view.project(points)
-    seen = sample(photo, where)
-    inside = ((1 - where.abs().amax(-1, keepdim=True)) / 0.1).clamp(0, 1)
+    points = _on_plane(_texel_centres(texels))
+    in_picture = view.project(points)
+    seen = sample(photo, in_picture)
+    inside = ((1 - in_picture.abs().amax(-1, keepdim=True)) / 0.1).clamp(0, 1)
     near = (inside[..., 0] > 0) & (points.norm(dim=-1) < 2)
     colour = seen[near].median(0).values if near.any() else sample(photo, view.project(torch.zeros(3)))
+
+    # Outside the picture it has that colour, with the pattern that the probe shows in each direction.
     below = lookup(radiance, points - view.eye) + 1e-6 * radiance.mean() + 1e-30
-    pattern = (below / below.flatten(0, 1)[::7].median(0).values).clamp(0.25, 2.5)
-    received = irradiance(radiance, torch.tensor([[0.0, 1, 0]]), 128)[0].clamp(min=1e-9)
-    texture, albedo = (
-        (shown * torch.pi / received).clamp(0.001, _MOST_ALBEDO)
-        for shown in (torch.lerp(colour * pattern, seen, inside), colour)
-    )
-    corners, uv = (_triangles(_on_plane(line)) for line in (_TICKS, torch.linspace(0, 1, len(_TICKS))))
+    typical = below.flatten(0, 1)[::7].median(0).values
+    shown = torch.lerp(colour * (below / typical).clamp(0.25, 2.5), seen, inside)
+
+    received = on_level_ground(radiance)
+    texture = (shown * torch.pi / received).clamp(0.001, _MOST_ALBEDO)
+    albedo = (colour * torch.pi / received).clamp(0.001, 0.9)
+    corners = _triangles(_on_plane(_TICKS))
+    uv = _triangles(_on_plane(torch.linspace(0, 1, len(_TICKS))))[:, ::2]
     up = torch.tensor([0.0, 1, 0]).expand_as(corners)
-    return Ground(Part(corners, up, Material(texture), uv[:, ::2]), albedo.clamp(max=0.9), received)
+    return Ground(Part(corners, up, PbrMaterial(texture), uv), albedo, received)
 
 
-def _centres(count: int) -> Tensor:
-    return (torch.arange(count) + 0.5) * (2 / count) - 1
+def _texel_centres(texels: int) -> Tensor:
+    """Along one side of the ground."""
+    edges_and_centres = F.interpolate(_TICKS.view(1, 1, -1), 2 * texels + 1, mode="linear", align_corners=True)
+    return edges_and_centres[0, 0, 1::2]
 
 
 def _on_plane(ticks: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from chromeball.insertion.placement import Window
 
 
 @dataclass(frozen=True)
-class Patch:
+class LayerPatch:
     """Part of a layer at the picture's own resolution."""
 
     rows: slice
@@ -25,7 +25,7 @@ class Layer:
     values: Tensor
     """`(rows, columns, channels)`; zero outside the window."""
 
-    def patch(self, strip: slice, width: int) -> Patch | None:
+    def patch(self, strip: slice, width: int) -> LayerPatch | None:
         """Where it is not zero in some rows of the picture. The work is in proportion to the pixels returned."""
         step, (left, top, _, bottom) = self.window.step, self.window.box
         start, stop = max(strip.start, top), min(strip.stop, bottom)
@@ -44,7 +44,7 @@ class Layer:
             wide = F.interpolate(lines.permute(2, 0, 1)[None], scale_factor=(1, step), mode="bilinear")
             lines = wide[0].permute(1, 2, 0)
         lines = lines[:, : width - left]
-        return Patch(slice(start - strip.start, stop - strip.start), slice(left, left + lines.shape[1]), lines)
+        return LayerPatch(slice(start - strip.start, stop - strip.start), slice(left, left + lines.shape[1]), lines)
 
     def _lines(self, start: int, stop: int) -> Tensor:
         """Rows of pixels, counted from the window's top, but still one value for each column of cells."""

@@ -33,7 +33,7 @@ class Sphere:
 
 
 @dataclass(frozen=True)
-class Material:
+class PbrMaterial:
     """Each value is linear: a constant `(channels,)`, a row for each corner, or a `(height, width, channels)` map."""
 
     colour: Tensor
@@ -60,7 +60,7 @@ class Material:
     def values(self) -> dict[str, Tensor]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
 
-    def with_values(self, values: Mapping[str, Any]) -> "Material":
+    def with_values(self, values: Mapping[str, Any]) -> "PbrMaterial":
         return replace(self, **values)
 
 
@@ -70,7 +70,7 @@ class Part:
 
     corners: Tensor
     normals: Tensor
-    material: Material
+    material: PbrMaterial
     uv: Tensor | None = None
     """From the top left of the material's maps."""
     wrap: Wrap = "repeat"

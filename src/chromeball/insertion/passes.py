@@ -12,7 +12,8 @@ from chromeball.files.outputs import Destination, Recipe
 from chromeball.files.pictures import strips
 from chromeball.files.plates import Plate
 from chromeball.insertion.composite import Compositor
-from chromeball.insertion.layers import Patch
+from chromeball.insertion.layers import LayerPatch
+from chromeball.progress import log
 
 PASSES = ("object", "matte", "shadow", "reflection", "plate")
 
@@ -34,6 +35,7 @@ def save_passes(compositor: Compositor, files: list[Path], recipe: Recipe, force
     with destination.writing() as staged:
         for path, painter in zip(files, painters, strict=True):
             write_hdr(staged[path], _whole(compositor, painter).numpy(), ".exr", destination.exr_attributes)
+    log.info("wrote %s passes to %s", len(files), files[0].parent)
 
 
 def _whole(compositor: Compositor, painter: Callable[[Compositor, slice], Tensor]) -> Tensor:
@@ -75,7 +77,7 @@ def _ground_factors(compositor: Compositor, strip: slice) -> tuple[Tensor, Tenso
     return shadow, total - shadow
 
 
-def _full_width(compositor: Compositor, strip: slice, patch: Patch | None, channels: int) -> Tensor:
+def _full_width(compositor: Compositor, strip: slice, patch: LayerPatch | None, channels: int) -> Tensor:
     values = torch.zeros(strip.stop - strip.start, compositor.plate.size[0], channels)
     if patch:
         values[patch.rows, patch.columns] = patch.values

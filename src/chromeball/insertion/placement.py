@@ -36,7 +36,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class View:
+class Viewpoint:
     """The photo's camera, as the object sees it."""
 
     camera: Camera
@@ -60,13 +60,17 @@ class View:
         size = torch.tensor(self.size)
         low, high = self.pixels(points).clamp(-size, 2 * size).aminmax(dim=0)
         grown = (high - low) * margin + 2
-        low, high = ((low - grown).floor().clamp(0 * size, size - 1), (high + grown).ceil().clamp(size * 0 + 1, size))
+        low = (low - grown).floor().clamp(min=0).minimum(size - 1)
+        high = (high + grown).ceil().clamp(min=1).minimum(size)
         step = math.ceil(math.sqrt((high - low).prod() / most_cells))
-        left, top, columns, rows = torch.cat([low, ((high - low) / step).ceil()]).int().tolist()
+        left, top = low.int().tolist()
+        columns, rows = ((high - low) / step).ceil().int().tolist()
         return Window(left, top, columns, rows, step)
 
 
-def place(camera: Camera, size: tuple[int, int], at: tuple[float, float], metres: float | None, extent: Tensor) -> View:
+def place(
+    camera: Camera, size: tuple[int, int], at: tuple[float, float], metres: float | None, extent: Tensor
+) -> Viewpoint:
     """The view of an object whose foot is at a pixel. Without `metres` it takes up a fair share of the picture."""
     width, height = size
     require(
@@ -90,7 +94,7 @@ def place(camera: Camera, size: tuple[int, int], at: tuple[float, float], metres
         (eye.abs() > extent * torch.tensor([0.5, 1, 0.5])).any(),
         f"an object {metres:g} m in size would hold the camera, {reach:.2g} m away; make it smaller with --size",
     )
-    return View(camera, size, eye)
+    return Viewpoint(camera, size, eye)
 
 
 def open_ground(
@@ -115,6 +119,8 @@ def open_ground(
     ground = tones[int(0.8 * len(tones)) :].flatten(0, 1).median(0).values
     patches = sample(tones, in_box[:, None, None] + pixel_centres(7, 15) * torch.tensor([0.35, 0.12]))
     unlike = (patches - ground).abs().mean((1, 2, 3))
-    cost = unlike + 0.3 * (in_box - torch.tensor([0, 0.7])).norm(dim=-1) + 10 * (0.15 - dips).clamp(min=0)
+    off_centre = (in_box - torch.tensor([0, 0.7])).norm(dim=-1)
+    near_horizon = (0.15 - dips).clamp(min=0)
+    cost = unlike + 0.3 * off_centre + 10 * near_horizon
     across, down = ((candidates[cost.argmin()] + 1) * torch.tensor(size) / 2).round().tolist()
     return across, down

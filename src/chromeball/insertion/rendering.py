@@ -11,7 +11,7 @@ from chromeball.insertion.ground import Ground, paint_ground
 from chromeball.insertion.illumination import Illumination
 from chromeball.insertion.layers import Layer, Rendering
 from chromeball.insertion.objects import Part, Shapes, Sphere, face_normals, hull, lamps
-from chromeball.insertion.placement import View
+from chromeball.insertion.placement import Viewpoint
 from chromeball.insertion.quality import SEEDS, Budget, Quality
 from chromeball.insertion.shadows import GroundTracer
 from chromeball.progress import track
@@ -20,7 +20,7 @@ _BOUNCES = 8
 _CULLING_CELLS = 60_000
 
 
-def render(shapes: Shapes, view: View, light: Illumination, photo: Tensor, quality: Quality) -> Rendering:
+def render(shapes: Shapes, view: Viewpoint, light: Illumination, photo: Tensor, quality: Quality) -> Rendering:
     """`photo` is small and linear. Only the object's cost follows the full picture's size; the ground's is fixed."""
     ground = paint_ground(view, photo, light.radiance, quality.ground_texels)
     with tracer.scalar_variant():
@@ -31,7 +31,7 @@ def render(shapes: Shapes, view: View, light: Illumination, photo: Tensor, quali
     return Rendering(body, changes, reflections)
 
 
-def _body(shapes: Shapes, view: View, light: Illumination, ground: Ground, budget: Budget) -> Layer:
+def _body(shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground, budget: Budget) -> Layer:
     window = view.window(hull(shapes), budget.cells)
     samples = budget.samples(window)
     world, seen = _world_in_view(shapes, view, light, ground)
@@ -49,7 +49,7 @@ def _body(shapes: Shapes, view: View, light: Illumination, ground: Ground, budge
     return Layer(window, torch.cat([colour * (cover > 0), cover], -1))
 
 
-def _world_in_view(shapes: Shapes, view: View, light: Illumination, ground: Ground) -> tuple[tracer.World, Shapes]:
+def _world_in_view(shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground) -> tuple[tracer.World, Shapes]:
     """With the shapes that the camera sees in it. The backs of one-sided surfaces are not among them.
 
     Those on the far side of the object still block light. Those that would hide some of it are taken away whole.

@@ -17,8 +17,8 @@ from chromeball.insertion.filters import denoise
 from chromeball.insertion.ground import Ground
 from chromeball.insertion.illumination import Illumination, on_level_ground
 from chromeball.insertion.layers import Layer
-from chromeball.insertion.objects import Material, Shapes, Sphere, extremes, hull, lamps
-from chromeball.insertion.placement import View, Window
+from chromeball.insertion.objects import PbrMaterial, Shapes, Sphere, extremes, hull, lamps
+from chromeball.insertion.placement import Viewpoint, Window
 from chromeball.insertion.quality import SEEDS, Budget
 from chromeball.light.frame import resize
 from chromeball.light.lights import Light, split
@@ -35,12 +35,12 @@ _DIRECT, _WITH_BOUNCES = 2, 5
 
 
 class GroundTracer:
-    def __init__(self, shapes: Shapes, view: View, light: Illumination, ground: Ground) -> None:
+    def __init__(self, shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground) -> None:
         self._shapes, self._view, self._light, self._albedo = shapes, view, light, ground.albedo
         self._from_sky = on_level_ground(light.sky)
         self._received = self._from_sky + sum(map(on_level_ground, light.suns))
 
-        self._plane = tracer.shape(replace(ground.part, material=Material(ground.albedo), uv=None))
+        self._plane = tracer.shape(replace(ground.part, material=PbrMaterial(ground.albedo), uv=None))
         self._stand_ins = [tracer.shape(shape, hidden=True, stand_in=True) for shape in shapes]
         self._whole = tracer.world(tracer.sky(light.radiance), self._plane, *self._stand_ins)
         self._sunless = self._whole
@@ -130,7 +130,7 @@ def _around(points: Tensor, distance: float) -> Tensor:
     return (points[:, None] * torch.tensor([1, 0, 1]) + steps).view(-1, 3)
 
 
-def _fade(window: Window, pixels: Tensor, view: View) -> Tensor:
+def _fade(window: Window, pixels: Tensor, view: Viewpoint) -> Tensor:
     """1 well inside a window and 0 outside it. A side on the picture's edge needs no fade."""
     low, high = torch.tensor(window.box).view(2, 2)
     from_low = torch.where(low > 0, pixels - low, math.inf)

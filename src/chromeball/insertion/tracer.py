@@ -14,7 +14,7 @@ from torch import Tensor
 
 from chromeball.insertion.bsdfs import VERTEX_PREFIX, Plugin, ball_bsdf, part_bsdf, texture
 from chromeball.insertion.objects import Part, Sphere, matched
-from chromeball.insertion.placement import View, Window
+from chromeball.insertion.placement import Viewpoint, Window
 from chromeball.light.frame import resize
 from chromeball.light.lights import Light, tangents
 
@@ -42,7 +42,7 @@ class World:
     see_through: bool
     """Whether rays pass straight through some of its surfaces."""
 
-    def trace(self, view: View, window: Window, samples: int, seed: int, depth: int, hide: bool = True) -> Tensor:
+    def trace(self, view: Viewpoint, window: Window, samples: int, seed: int, depth: int, hide: bool = True) -> Tensor:
         """Premultiplied RGBA, `(rows, columns, 4)`. A seed gives a pixel the same rays in every world.
 
         A `depth` of 2 is direct light. Without `hide`, the camera sees lights, and the shapes that are `hidden`.
@@ -52,7 +52,7 @@ class World:
         film = integrator.render(self.scene, _sensor(view, window, samples), seed)
         return torch.from_numpy(np.array(film)).nan_to_num_(0, 0, 0)
 
-    def triangles_in_view(self, view: View, window: Window, shapes: list[Any]) -> list[Tensor]:
+    def triangles_in_view(self, view: Viewpoint, window: Window, shapes: list[Any]) -> list[Tensor]:
         """For each of some of its shapes, the triangles that the camera's rays meet first."""
         integrator = mi.load_dict({"type": "aov", "aovs": "shape:shape_index,triangle:prim_index", "block_size": 16})
         film = torch.from_numpy(np.array(integrator.render(self.scene, _sensor(view, window, 1), 0)))
@@ -138,7 +138,7 @@ def _mesh(part: Part, plugins: dict[str, Plugin]) -> Any:
     return mesh
 
 
-def _sensor(view: View, window: Window, samples: int) -> Any:
+def _sensor(view: Viewpoint, window: Window, samples: int) -> Any:
     left, top, right, bottom = window.box
     pose = torch.eye(4)
     pose[:3, :3] = view.camera.to_level() * torch.tensor([-1, 1, -1])  # its cameras look along +Z

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.insertion.meshes.surfaces import Paint, Texture
-from chromeball.insertion.objects import Material, Part, Wrap, face_normals
+from chromeball.insertion.objects import Part, PbrMaterial, Wrap, face_normals
 
 _ATLAS_TEXELS = 6_000_000
 """In all of a mesh's atlases, unless it has so many triangles that four for each are more."""
@@ -99,7 +99,7 @@ def _unbaked(paint: Paint, triangles: Triangles) -> list[Part]:
     return [each.taken(chosen) for each, chosen in ((part, ~mirrored), (flipped, mirrored)) if chosen.any()]
 
 
-def _material(paint: Paint, texels: dict[str, Tensor], colours: Tensor | None) -> Material:
+def _material(paint: Paint, texels: dict[str, Tensor], colours: Tensor | None) -> PbrMaterial:
     factors = paint.factors.values()
     material = paint.factors.with_values({name: factors[name] * values for name, values in texels.items()})
     if colours is not None:
@@ -111,7 +111,7 @@ def _material(paint: Paint, texels: dict[str, Tensor], colours: Tensor | None) -
     return material
 
 
-def _tinted(material: Material, rgba: Tensor) -> Material:
+def _tinted(material: PbrMaterial, rgba: Tensor) -> PbrMaterial:
     opacity = None if material.opacity is None else material.opacity * rgba[..., 3:]
     return replace(material, colour=material.colour * rgba[..., :3], opacity=opacity)
 

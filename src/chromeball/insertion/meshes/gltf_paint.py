@@ -8,7 +8,7 @@ from torch import Tensor
 
 from chromeball.insertion.meshes.gltf_data import GltfData, Json, extension
 from chromeball.insertion.meshes.surfaces import Paint, Texture
-from chromeball.insertion.objects import GLASS_IOR, Material, Wrap, matched
+from chromeball.insertion.objects import GLASS_IOR, PbrMaterial, Wrap, matched
 
 _SPECULAR_GLOSSINESS = "KHR_materials_pbrSpecularGlossiness"
 _PICTURE_EXTENSIONS = ("EXT_texture_webp", "EXT_texture_avif")
@@ -39,7 +39,7 @@ def read_paint(data: GltfData, material: Json) -> Paint:
     emission = glow * _values(material.get("emissiveFactor", [0, 0, 0]))
     transmission = _values([glass.get("transmissionFactor", 0)])
     bumpiness = material.get("normalTexture", {}).get("scale", 1)
-    factors = Material(
+    factors = PbrMaterial(
         colour=rgba[:3] * _tint_of(volume) if transmission.any() else rgba[:3],
         roughness=_values([surface.get("roughnessFactor", 1)]),
         metalness=_values([surface.get("metallicFactor", 1)]),

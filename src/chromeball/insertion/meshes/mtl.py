@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chromeball.insertion.meshes.sidecars import Bitmap, Sidecars
 from chromeball.insertion.meshes.surfaces import Paint, Texture
-from chromeball.insertion.objects import Material
+from chromeball.insertion.objects import PbrMaterial
 
 _MAPS = {
     "map_kd": "colour",
@@ -66,7 +66,7 @@ def _paint(sidecars: Sidecars, settings: dict[str, str], bitmap: Callable[[str],
         # A map takes the place of its constant, which exporters leave at anything from 0 to 1.
         bumpiness = float(options.get("bm", ["1"])[0])
         factors[name] = torch.tensor([bumpiness, bumpiness, 1]) if name == "normal" else torch.ones(texels.shape[-1])
-    return Paint(Material(factors["colour"]).with_values(factors), textures)
+    return Paint(PbrMaterial(factors["colour"]).with_values(factors), textures)
 
 
 def _constants(settings: dict[str, str]) -> dict[str, Tensor]:

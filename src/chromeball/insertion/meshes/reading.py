@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import ChromeballError, cause, is_out_of_memory, require
 from chromeball.files.sources import check_file
 from chromeball.insertion.meshes.baking import Triangles, as_parts
 from chromeball.insertion.meshes.sidecars import MAX_BYTES, Sidecars
@@ -36,9 +36,11 @@ def read_mesh(path: Path, up: str) -> list[Part]:
     try:
         with np.errstate(all="ignore"):  # values that are not numbers get a message of their own
             parts = _parts(sidecars, _TO_Y_UP[up])
-    except (ChromeballError, ImportError, MemoryError):
+    except (ChromeballError, ImportError):
         raise
     except Exception as error:  # a damaged file can fail anywhere in a reader or its decoders
+        if is_out_of_memory(error):
+            raise
         reason = f"it has no {error}" if isinstance(error, KeyError) else cause(error)
         raise ChromeballError(f"{path}: the mesh is truncated or damaged ({reason})") from error
     if sidecars.left_out:

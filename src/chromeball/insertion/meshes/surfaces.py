@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.insertion.objects import Material, Wrap
+from chromeball.insertion.objects import PbrMaterial, Wrap
 
 MAX_TRIANGLES = 5_000_000
 
@@ -30,14 +30,14 @@ class Texture:
 class Paint:
     """A material whose values are constants, and the textures that multiply them."""
 
-    factors: Material = field(default_factory=lambda: Material(torch.full((3,), 0.5)))
+    factors: PbrMaterial = field(default_factory=lambda: PbrMaterial(torch.full((3,), 0.5)))
     textures: dict[str, Texture] = field(default_factory=dict)
-    """By the name of the value in `Material`."""
+    """By the name of the value in `PbrMaterial`."""
     alpha_cutoff: float | None = None
     """If set, the surface is solid where its opacity reaches this, and absent elsewhere."""
 
 
-VERTEX_COLOURED = Paint(Material(torch.ones(3)))
+VERTEX_COLOURED = Paint(PbrMaterial(torch.ones(3)))
 """For a surface with vertex colours and no material."""
 UNPAINTED = Paint()
 

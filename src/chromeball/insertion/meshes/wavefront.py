@@ -60,12 +60,12 @@ def read_obj(sidecars: Sidecars) -> list[Surface]:
 
     vertices = _numbers(rows["v"], 3, 6)
     uv = from_top_left(np.nan_to_num(_numbers(rows["vt"], 1, 2)))
-    tables = _Tables(vertices[:, :3], _colours(vertices[:, 3:]), uv, _numbers(rows["vn"], 3, 3))
+    tables = _VertexLists(vertices[:, :3], _colours(vertices[:, 3:]), uv, _numbers(rows["vn"], 3, 3))
     return [tables.surface(group, paints.get(name or "")) for name, group in faces.items()]
 
 
 @dataclass(frozen=True)
-class _Tables:
+class _VertexLists:
     positions: np.ndarray
     colours: np.ndarray | None
     uv: np.ndarray
