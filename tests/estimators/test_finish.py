@@ -1,3 +1,4 @@
+import math
 import random
 
 import numpy as np
@@ -9,16 +10,19 @@ from PIL import Image
 
 import chromeball
 from chromeball import ChromeballError, Probe
+from chromeball.estimators.instant.engine import InstantEngine
+from chromeball.files.hdr import write_hdr
 from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
-from chromeball.finish.evidence import Evidence
+from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.finish import finish
-from chromeball.finish.sun import apply_prior
+from chromeball.finish.sun import apply_prior, restore_sun
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, angles, direction, directions, lookup, resize, sample, spot
 from chromeball.light.measures import brightest_source, sun_share
+from chromeball.light.shading import irradiance
 from chromeball.synthetic.example import SUN, example_panorama
 from chromeball.synthetic.painters import EVS, paint
 from chromeball.training.sun import collect_cases, fit_prior
@@ -38,6 +42,18 @@ def room(light):
     return walls + spot(direction(torch.tensor(2.0), torch.tensor(0.6)), 5, 256)[..., None] * torch.tensor(
         [1, 0.7, 0.4]
     )
+
+
+def field(seed, sunlit):
+    """A place of its own for each seed, under a sun or under a bright cloud."""
+    rng, rays = random.Random(seed), directions(128)
+    towards = direction(torch.tensor(rng.uniform(1.5, 4.5)), torch.tensor(rng.uniform(0.4, 1.0)))
+    sky = torch.tensor([0.2, 0.35, 0.7] if sunlit else [0.5, 0.52, 0.56]) * rng.uniform(0.7, 1.3)
+    light = spot(towards, 0.3, 128) * rng.uniform(5, 10) if sunlit else spot(towards, rng.uniform(7, 11), 128)
+    above = (sky + light[..., None]) * (rays[..., 1:2] > 0)
+    albedo = torch.tensor([rng.uniform(0.1, 0.3), 0.2, rng.uniform(0.05, 0.15)])
+    patches = 1 + 0.3 * (rays[..., :1] * rng.uniform(9, 20)).sin()
+    return above + albedo * patches * irradiance(above, torch.tensor([[0.0, 1, 0]])) / math.pi * (rays[..., 1:2] <= 0)
 
 
 def both(panorama, realistic, seed=0):
@@ -74,14 +90,50 @@ def test_the_view_direction_is_no_longer_a_pinch(sunny):
     assert (finished - truth).abs().mean() < 0.25 * (paper - truth).abs().mean()
 
 
-def test_the_prior_learns_to_tell_a_sun_from_a_bright_cloud(sunny):
-    cloudy = sunny.clamp(max=1) + 2 * spot(SUN, 8, 256)[..., None]
-    cases = collect_cases([sunny, cloudy, sunny.flip(1), cloudy.flip(1)], views=4)
-    prior, repainted = fit_prior(cases), collect_cases([sunny, cloudy], views=2, seed=1)
-    assert {(case.scene, bool(apply_prior(prior, case.features)[0] > 0)) for case in repainted} == {
-        (0, True),
-        (1, False),
-    }
+def test_a_prior_tells_suns_from_bright_clouds_in_scenes_that_it_has_not_seen():
+    prior = fit_prior(collect_cases([field(seed, seed % 2) for seed in range(6)], views=2))
+    unseen = collect_cases([field(seed, seed % 2) for seed in range(6, 10)], views=1)
+    assert [bool(apply_prior(prior, case.features)[0] > 0) for case in unseen] == [False, True, False, True]
+
+
+def test_no_sun_is_restored_where_the_mask_forbids_it():
+    painted = paint(field(1, True), False, random.Random(0))
+    radiance = painted.evidence(True).radiance
+    assert restore_sun(radiance, torch.ones(8, 16), painted.camera)[1] is not None
+    same, sun = restore_sun(radiance, torch.zeros(8, 16), painted.camera)
+    assert (sun, torch.equal(same, radiance)) == (None, True)
+
+
+def test_a_guide_decides_a_doubtful_sun_and_sways_its_strength():
+    painted = paint(field(1, True), True, random.Random(0), tilted=True)
+    towards = brightest_source(painted.truth).towards
+
+    def key(probability, strength):
+        sun = chromeball.Light(tuple(towards.tolist()), (strength,) * 3, 0.53)
+        guide = Evidence(torch.ones(16, 32, 3), painted.camera, KeyEvidence(None, probability, sun))
+        return finish(painted.evidence(True, guide), painted.photo).key
+
+    weak, strong = key(0.9, 5), key(0.9, 40)
+    assert key(0.001, 5) is None
+    assert strong.illuminance > 2 * weak.illuminance
+    assert angle_between(painted.camera.to_level() @ torch.tensor(strong.direction), towards).rad2deg() < 4
+
+
+def test_painting_takes_instants_camera_and_unfinished_it_needs_no_other_model(quick, picture, monkeypatch):
+    guessed = chromeball.estimate(picture, "instant", device="cpu").camera
+    assert guessed != Camera(size=picture.size)
+    assert chromeball.estimate(picture, "turbo", **quick | {"canvas": 192}).camera == guessed
+    monkeypatch.delattr(InstantEngine, "__init__")
+    assert chromeball.estimate(picture, "turbo", **quick, finish=False).camera == Camera(size=picture.size)
+
+
+def test_an_unfinished_map_keeps_a_linear_photos_units(quick, picture, tmp_path):
+    probes = []
+    for gain in (1, 64):
+        write_hdr(tmp_path / f"{gain}.exr", np.asarray(picture, np.float32) / 255 * gain, ".exr")
+        probes.append(chromeball.estimate(tmp_path / f"{gain}.exr", "turbo", **quick, finish=False))
+    assert np.allclose(probes[1].radiance, 64 * probes[0].radiance, rtol=1e-3)
+    assert probes[1].white == pytest.approx(64 * probes[0].white)
 
 
 @pytest.fixture

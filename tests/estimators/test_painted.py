@@ -22,7 +22,8 @@ def stacked(probe):
 
 @pytest.fixture
 def paint(quick, picture):
-    return lambda method="turbo", **settings: stacked(chromeball.estimate(picture, method, **quick | settings))
+    unfinished = quick | {"finish": False}
+    return lambda method="turbo", **settings: stacked(chromeball.estimate(picture, method, **unfinished | settings))
 
 
 def test_it_equals_the_plain_procedure_on_stock_diffusers(quick, picture, paint):

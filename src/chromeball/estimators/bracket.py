@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.finish.evidence import Evidence
+from chromeball.finish.finish import LEAST_HEIGHT
 from chromeball.light.ball import BallView, disc, unwrap_ball
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA
@@ -21,6 +22,7 @@ def bracket_evidence(
 ) -> Evidence:
     """`balls` is `(exposures, size, size, 3)` of display values. Unfinished, the map is the paper's."""
     size = balls.shape[1]
+    height = max(height, LEAST_HEIGHT) if finished else height
     fine = max(height, min(size, _FINEST))  # no pixel of the ball falls between the samples
     if not finished:
         return Evidence(resize(merge_luminance(unwrap_ball(balls, fine, BallView()), evs), height), camera)

@@ -146,7 +146,7 @@ def _engine(settings: Settings, device: torch.device) -> Engine[Any]:
     if settings.paints:
         from chromeball.estimators.painted.engine import DiffusionEngine
 
-        return DiffusionEngine(settings, device)
+        return DiffusionEngine(settings, device, InstantEngine(settings, device) if settings.finish else None)
     if settings.method == "shading":
         return ShadingEngine(settings, device)
     return InstantEngine(settings, device)

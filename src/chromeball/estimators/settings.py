@@ -37,7 +37,7 @@ class Settings:
     models: Path | None = None
     """A folder whose OWNER/NAME subfolders take the hub's place."""
     head: Path | None = None
-    """For `instant`: a head from `chromeball train instant`, in place of the shipped one."""
+    """A head from `chromeball train instant`, in place of the shipped one. It also guides a painter's finish step."""
     normals: Any = None
     """For `shading`: the photo's normal pass, in the camera's space. By default, Marigold's."""
     albedo: Any = None
@@ -132,7 +132,8 @@ class Settings:
 
     def used(self) -> set[str]:
         """The names of those that the method reads."""
-        unused = {"head", *_PASSES}
+        unused = set(_PASSES)
+        unused |= set() if self.finish and self.head else {"head"}
         unused |= set() if self.fast else {"refreshes", "separate_contexts"}
         unused |= set() if self.method == "iterative" else {"rounds", "balls_per_round"}
         unused |= {"strength"} if self.method in ("turbo", "single") else set()

@@ -65,7 +65,7 @@ def unwrap(
             abs(picture.aspect - 1) < 0.01, f"{name}: is {size[0]}x{size[1]}; crop it to the square around the ball"
         )
 
-    scene = None if photo is None else read_photo(photo, width)
+    scene = None if photo is None else read_photo(photo, max(width, 512))
     if scene and fov is None:
         check_not_panorama(scene)
     if scene and fov is not None:
@@ -84,7 +84,7 @@ def unwrap(
         )
     evidence = bracket_evidence(bracket, ev, view, seen, width // 2, finish)
     white = scene.scale if scene else 1.0
-    light = finish_map(evidence, scene if finish else None)
+    light = finish_map(evidence, scene if finish else None, width // 2)
     light, camera = for_whole_file(light, seen, scene) if scene else (light, seen)
     ambient, key = light.times(white)
     brightest = pictures[ev.index(max(ev))]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import NamedTuple, Unpack, cast
 
 import psutil
 import torch
@@ -83,7 +83,7 @@ def _digests(settings: Settings) -> tuple[list[str], bool]:
 
 def _measure(estimator: Estimator, photos: list[Photo]) -> list[str]:
     fast, device = estimator.settings, estimator.device
-    estimator.engine = engine = DiffusionEngine(fast, device)
+    engine = cast(DiffusionEngine, estimator.engine)
     loras = engine.loaded[0].denoiser.loras.loras  # memory is planned for fast, which needs more
     lines = [f"{name} LoRA: all {len(layers)} layers matched" for name, layers in loras.items()]
     runs = {

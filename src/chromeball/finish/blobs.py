@@ -77,7 +77,7 @@ def find_blobs(picture: Tensor, camera: Camera) -> Blobs | None:
 
 def _prominent_points(core: Tensor, whiteness: Tensor) -> Tensor:
     """(right, down) of the deepest points of a few clipped areas that lie well apart."""
-    size = [math.ceil(side / _CELL) for side in core.shape]
+    size = math.ceil(len(core) / _CELL), math.ceil(core.shape[1] / _CELL)
     cells = F.adaptive_avg_pool2d(torch.stack([core, whiteness.square()]), size)
     down, across = ((torch.arange(count) + 0.5) * (2 / count) - 1 for count in size)
     prominence = 0.1 * cells[0]
@@ -88,7 +88,7 @@ def _prominent_points(core: Tensor, whiteness: Tensor) -> Tensor:
         prominence = prominence + rows @ cells.sum(0) @ columns.T
     prominence = prominence * (cells[0] > 0)
 
-    points = []
+    points: list[Tensor] = []
     while len(points) < _COUNT and prominence.max() > 0:
         row, column = divmod(int(prominence.argmax()), size[1])
         points.append(torch.stack([across[column], down[row]]))

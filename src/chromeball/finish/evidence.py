@@ -58,6 +58,8 @@ class Evidence:
     """The map's brightest light was cut short, and may be what is left of a sun."""
     outdoor_probability: float | None = None
     pixels: PixelMaps | None = None
+    guide: "Evidence | None" = None
+    """What `instant` makes of the same photo, for the finish step to weigh against a painted map."""
     confidence: float | None = None
     """The probability that the key light is within 30 degrees of the truth."""
     balls: dict[str, Image.Image] = field(default_factory=dict)

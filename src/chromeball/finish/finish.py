@@ -59,7 +59,7 @@ def finish(evidence: Evidence, photo: Photo | None, height: int | None = None) -
 
 def _without_photo(evidence: Evidence) -> Finished:
     if evidence.clipped:
-        return Finished(*restore_sun(evidence.radiance, torch.ones(1, 2), evidence.camera))
+        return Finished(*restore_sun(evidence.radiance, torch.ones(1, 2), evidence.camera, evidence.guide))
     light = chosen_light(combine_keys([evidence.key]))
     return Finished(evidence.radiance, light and light.rotated(evidence.camera.to_level().T))
 
@@ -101,7 +101,7 @@ def _from_picture(evidence: Evidence, view: View, canvas: View) -> Finished:
     show_photo(radiance, canvas, behind=radiance[canvas.texels])
     if not evidence.clipped or _measured_a_sun(radiance, view):
         return Finished(radiance, None)
-    return Finished(*restore_sun(radiance, view.sun_allowed(view.height), view.camera))
+    return Finished(*restore_sun(radiance, view.sun_allowed(view.height), view.camera, evidence.guide))
 
 
 def _is_outdoors(evidence: Evidence) -> bool:

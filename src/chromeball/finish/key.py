@@ -19,6 +19,9 @@ _LEAST_DENSITY = 1e-5
 _PEAK_DEGREES = 12
 """The radius within which probability counts as one peak."""
 _NEAR_SHARPNESS = 12
+"""A direction's neighbourhood reaches about 20 degrees."""
+_NEUTRAL_PROBABILITY = 0.2
+"""A source that puts this much in a direction's neighbourhood neither backs it nor doubts it."""
 
 
 def combine_keys(sources: Sequence[KeyEvidence | None]) -> KeyEvidence:
@@ -52,10 +55,13 @@ def chosen_light(key: KeyEvidence) -> Light | None:
     return key.sun if is_sunny(key) else key.soft
 
 
-def mass_near(distribution: Tensor, towards: Tensor) -> Tensor:
-    """The probability that the key is within about 20 degrees of each of `(..., 3)` directions."""
-    cosines = towards @ directions(len(distribution)).flatten(0, 1).T
-    return (_NEAR_SHARPNESS * (cosines - 1)).exp() @ distribution.flatten()
+def backing(key: KeyEvidence, towards: Tensor) -> Tensor:
+    """What a source's distribution adds to the log odds that the key is in each of `(..., 3)` directions."""
+    if key.distribution is None:
+        return torch.zeros(towards.shape[:-1])
+    cosines = towards @ directions(len(key.distribution)).flatten(0, 1).T
+    nearby = (_NEAR_SHARPNESS * (cosines - 1)).exp() @ key.distribution.flatten()
+    return (nearby / _NEUTRAL_PROBABILITY).log().clamp(-2.5, 1.5)
 
 
 def density(distribution: Tensor, height: int) -> Tensor:

@@ -3,9 +3,11 @@
 A bracket ends at a radiance of 32, and a sun is thousands of times that. What is left of it is a small bright blob,
 which looks much like a lamp or a window. The rest of the map tells them apart: a blue, even sky above, and a ground
 too bright for that sky alone. A linear model of such features, fitted by `training.sun`, says whether and how strong.
+The photo's shadows say so too, through the evidence of a guide.
 """
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -13,17 +15,20 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from chromeball.finish.sun_candidate import blob_light, find_candidate
+from chromeball.finish.evidence import Evidence, KeyEvidence
+from chromeball.finish.key import backing, combine_keys, is_sunny
+from chromeball.finish.sun_candidate import SunCandidate, blob_light, find_candidate
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.frame import enlarge, lookup
 from chromeball.light.lights import SUN_DEGREES, Light
+from chromeball.light.measures import received
 
 Prior = Mapping[str, Sequence[float]]
 """Each feature's weights in the log odds of a sun, and in that sun's log strength, redness and blueness."""
 PRIOR_FILE = Path(__file__).with_name("sun.json")
-_LEAST_ODDS = -0.25
-"""A little under even, since the candidates that cannot be suns are ruled out apart."""
+_GUIDE_WEIGHT = 0.5
+"""In a sun's log strength and colour."""
 
 
 @cache
@@ -36,19 +41,35 @@ def apply_prior(prior: Prior, features: Mapping[str, float]) -> Tensor:
 
 
 def restore_sun(
-    radiance: Tensor, sun_allowed: Tensor, camera: Camera, prior: Prior | None = None
+    radiance: Tensor, sun_allowed: Tensor, camera: Camera, guide: Evidence | None = None, prior: Prior | None = None
 ) -> tuple[Tensor, Light | None]:
-    """The map without its sun's remains, and that sun; or the same map and None."""
-    candidate = find_candidate(radiance)
-    odds, strength, red, blue = apply_prior(prior or shipped_prior(), candidate.features)
-    is_allowed = lookup(sun_allowed[..., None], candidate.towards) >= 0.5
-    if not (odds > _LEAST_ODDS and is_allowed and candidate.is_lone_and_round and candidate.looks_outdoors):
-        return radiance, None
+    """The map without its sun's remains, and that sun; or the same map and None. All is in the camera's frame.
 
+    No sun is put, and no light is taken away, where the map `sun_allowed` is 0.
+    """
+    to_level = camera.to_level()
+    candidate = find_candidate(radiance, to_level)
+    towards = candidate.towards @ to_level
+    allowed = enlarge(sun_allowed[..., None], len(radiance))
+    key = combine_keys([_painted_key(candidate, guide, prior or shipped_prior()), guide and guide.key])
+    if key.sun is None or not is_sunny(key) or lookup(allowed, towards) < 0.5:
+        return radiance, None
+    remains = blob_light(radiance, towards, candidate.surroundings) * allowed
+    return radiance - remains, key.sun.rotated(to_level.T)
+
+
+def _painted_key(candidate: SunCandidate, guide: Evidence | None, prior: Prior) -> KeyEvidence:
+    odds, strength, red, blue = apply_prior(prior, candidate.features)
     colour = torch.stack([red, torch.zeros(()), blue]).clamp(-2, 1).exp()
-    illuminance = luminance(candidate.energy).maximum(candidate.ambient * strength.clamp(-1, 3).exp())
-    irradiance = colour * illuminance / luminance(colour)
-    remains = blob_light(radiance, candidate.towards, candidate.surroundings) * enlarge(
-        sun_allowed[..., None], len(radiance)
-    )
-    return radiance - remains, Light(tuple(candidate.towards.tolist()), tuple(irradiance.tolist()), SUN_DEGREES)
+    relative = colour / luminance(colour) * strength.clamp(-1, 3).exp()
+    if guide and guide.key and guide.key.sun:
+        guessed = torch.tensor(guide.key.sun.irradiance) / received(guide.radiance, 16).max().clamp(min=1e-9)
+        relative = relative ** (1 - _GUIDE_WEIGHT) * guessed.clamp(1e-3, 1e3) ** _GUIDE_WEIGHT
+        odds = odds + backing(guide.key, candidate.towards)
+    elif not (candidate.is_lone_and_round and candidate.looks_outdoors):
+        odds = torch.tensor(-math.inf)
+
+    irradiance = relative * candidate.ambient
+    irradiance = irradiance * (luminance(candidate.energy) / luminance(irradiance)).clamp(min=1)
+    sun = Light(tuple(candidate.towards.tolist()), tuple(irradiance.tolist()), SUN_DEGREES)
+    return KeyEvidence(sun_probability=float(odds.sigmoid()), sun=sun, towards=candidate.towards)

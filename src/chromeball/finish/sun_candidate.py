@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chromeball.light.colour import luminance
 from chromeball.light.exposure import percentile
-from chromeball.light.frame import directions, energy, resize, rows_near, solid_angles
+from chromeball.light.frame import directions, energy, resize, rotated, rows_near, solid_angles
 from chromeball.light.measures import brightest_source, received
 
 _HEIGHT = 128
@@ -23,6 +23,7 @@ _NEAR_CEILING = 25
 
 class SunCandidate(NamedTuple):
     towards: Tensor
+    """In the level frame."""
     surroundings: float
     """The luminance around it."""
     energy: Tensor
@@ -45,9 +46,8 @@ class SunCandidate(NamedTuple):
         return sky > 0.45 or sky - ground > 0.6 or is_clipped_point
 
 
-def find_candidate(radiance: Tensor) -> SunCandidate:
-    """In a level map."""
-    small = resize(radiance, _HEIGHT) + 1e-6
+def find_candidate(radiance: Tensor, to_level: Tensor) -> SunCandidate:
+    small = rotated(resize(radiance, _HEIGHT), to_level) + 1e-6
     brightness = luminance(small)
     towards = _blob_centre(small)
     surroundings = float(_ring(brightness, towards, _BLOB_DEGREES, _RING_DEGREES).quantile(0.75))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from chromeball.finish.blobs import find_blobs
 from chromeball.finish.evidence import KeyEvidence
-from chromeball.finish.key import is_sunny, mass_near
+from chromeball.finish.key import backing, is_sunny
 from chromeball.finish.view import View
 from chromeball.light.colour import luminance
 from chromeball.light.frame import lookup
@@ -20,8 +20,6 @@ from chromeball.light.lights import Light
 
 WEIGHTS_FILE = Path(__file__).with_name("visible.json")
 """Each feature's weight in the log odds that a blob is the key, as `training.sun` fits them."""
-_NEUTRAL_MASS = 0.2
-"""An engine that puts this much probability near a blob neither backs it nor doubts it."""
 _LEAST_ODDS = 0.0
 _LEAST_LAMP_DEGREES = 1.0
 
@@ -41,8 +39,7 @@ def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvi
         return None
     towards = blobs.towards @ view.camera.to_level().T
     odds = torch.stack([weight * blobs.features[name] for name, weight in shipped_weights().items()]).sum(0)
-    if predicted.distribution is not None:
-        odds += (mass_near(predicted.distribution, towards) / _NEUTRAL_MASS).log().clamp(-2.5, 1.5)
+    odds += backing(predicted, towards)
     if view.excess is not None:  # a light that an HDR photo measured is in the map already
         clipped = view.on_map(view.clipped[..., None], view.height)
         odds = odds.where(lookup(clipped, blobs.towards)[:, 0] > 0.5, -math.inf)

@@ -52,13 +52,12 @@ def collect_cases(panoramas: Iterable[Tensor], views: int = 6, seed: int = 0) ->
     for scene, panorama in enumerate(panoramas):
         sunny = bool(sun_share(panorama) > SUNNY_SHARE)
         for view in range(views):
-            painted = paint(turn(panorama, rng.uniform(0, 360)), view % 2 == 1, rng)
+            painted = paint(turn(panorama, rng.uniform(0, 360)), view % 2 == 1, rng, tilted=True)
             evidence = painted.evidence(True)
             if not evidence.clipped:
                 continue
-            candidate = find_candidate(finish(replace(evidence, clipped=False), painted.photo).ambient)
-            if not (candidate.is_lone_and_round and candidate.looks_outdoors):
-                continue
+            radiance = finish(replace(evidence, clipped=False), painted.photo).ambient
+            candidate = find_candidate(radiance, painted.camera.to_level())
             sun = brightest_source(painted.truth)
             is_sun = sunny and bool(angle_between(candidate.towards, sun.towards) < _SAME_LIGHT_RADIANS)
             strength = (luminance(sun.energy) / candidate.ambient).log().clamp(max=3)
@@ -76,13 +75,13 @@ def fit_prior(cases: Sequence[Case]) -> Prior:
     standardise = _standardising(features)
     suns = features[is_sun] @ standardise
     lights = torch.stack([case.light for case in cases])[is_sun]
-    light = standardise @ torch.linalg.solve(suns.T @ suns + _ridge(suns, 0.05), suns.T @ lights)
+    light = standardise @ torch.linalg.solve(suns.T @ suns + _ridge(suns, 1.0), suns.T @ lights)
     return dict(zip(cases[0].features, torch.cat([odds[:, None], light], 1).tolist(), strict=True))
 
 
-def collect_blobs(panoramas: Iterable[Tensor], views: int = 10, seed: int = 0) -> list[BlobCase]:
+def collect_blobs(panoramas: Iterable[Tensor], views: int = 12, seed: int = 0) -> list[BlobCase]:
     """From photos of each panorama, half of which have its brightest light in the frame."""
-    rng, cases = random.Random(seed), []
+    rng, cases = random.Random(seed), list[BlobCase]()
     for scene, panorama in enumerate(panoramas):
         for view in range(views):
             turned, camera = _aimed(panorama, rng, at_light=view % 4 < 2)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,12 +15,12 @@ from chromeball.diffusion.memory import Footprint, memory_advice
 from chromeball.diffusion.painter import Painter
 from chromeball.errors import ChromeballError, explain_out_of_memory
 from chromeball.estimators.bracket import bracket_evidence
-from chromeball.estimators.engine import Position
+from chromeball.estimators.engine import Engine, Position
 from chromeball.estimators.painted.checkpoints import locate
 from chromeball.estimators.painted.recipes import RECIPES, PaintJob
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
 from chromeball.estimators.painted.setup import load_painter
-from chromeball.estimators.settings import Settings, ball_label
+from chromeball.estimators.settings import CENTRE, Settings, ball_label
 from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
@@ -38,8 +39,9 @@ class DiffusionEngine:
 
     is_brief = False
 
-    def __init__(self, settings: Settings, device: torch.device) -> None:
-        self.settings, self.device = settings, device
+    def __init__(self, settings: Settings, device: torch.device, guide: Engine[Any] | None = None) -> None:
+        """`guide` gives the camera, and evidence on the sun for the finish step."""
+        self.settings, self.device, self.guide = settings, device, guide
         self._loaded: tuple[Painter, Footprint] | None = None
         self._lock = threading.RLock()
 
@@ -69,6 +71,8 @@ class DiffusionEngine:
         if wanted is None:
             wanted = self.device.type == "cuda" and _repays_compiling(self.settings, photos)
         with self._lock:
+            if self.guide:
+                self.guide.prepare(photos)
             painter, _ = self.loaded
             if wanted:
                 painter.compile()
@@ -78,6 +82,7 @@ class DiffusionEngine:
 
     def _evidence(self, photo: Photo, position: Position) -> Evidence:
         settings = self.settings
+        guide = self.guide and self.guide.predict([photo], [CENTRE])[0]
         job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
         pictures = {
@@ -85,10 +90,10 @@ class DiffusionEngine:
             for stage, bracket in stages.items()
             for ev, ball in zip(settings.ev, bracket, strict=True)
         }
-        camera = photo.visible_camera()
+        camera = guide.camera if guide else photo.visible_camera()
         view = BallView.in_picture(camera, settings.diameter / settings.canvas, photo.visible_position(position))
         evidence = bracket_evidence(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
-        return replace(evidence, balls=pictures)
+        return replace(evidence, guide=guide, balls=pictures)
 
     def paint(
         self, photo: Photo, position: Position, recipe: Callable[[PaintJob], Tensor], seed: int
