@@ -1,4 +1,4 @@
-"""How well clicks recover a known sun: `python benchmarks/edits.py`.
+"""How well clicks recover a known sun: `python -m benchmarks.edits`.
 
 Mitsuba renders poles on level ground, and its own camera gives the pixels to click, so none of chromeball's geometry
 takes part in the truth.
@@ -71,31 +71,26 @@ class Yard:
         """The foot of the pole whose shadow has its middle there."""
         return np.array([x, 0, z]) - self.reach / 2
 
-    def photograph(self, feet, samples=4):
-        """In 8-bit sRGB. The sun and the sky are rendered apart, which leaves no noise on open ground."""
-        pose, (width, height) = self.pose, self.size
-        film = {"type": "hdrfilm", "width": width, "height": height, "rfilter": {"type": "box"}}
+    def camera(self, samples):
+        """As Mitsuba describes one."""
+        film = {"type": "hdrfilm", "width": self.size[0], "height": self.size[1], "rfilter": {"type": "box"}}
         sampler = {"type": "multijitter", "sample_count": samples}
-        paint = {"type": "diffuse", "reflectance": _rgb(_GROUND)}
-        ground = mi.ScalarTransform4f().rotate([1, 0, 0], -90).scale(3000)
-        scene = {
-            "type": "scene",
-            "camera": {"type": "perspective", "fov": self.fov, "to_world": pose, "film": film, "sampler": sampler},
-            "ground": {"type": "rectangle", "to_world": ground, "bsdf": paint},
-        }
-        for number, foot in enumerate(feet):
-            ends = {"p0": foot.tolist(), "p1": (foot + POLE_HEIGHT * _UP).tolist()}
-            scene[f"pole{number}"] = {"type": "cylinder", "radius": POLE_RADIUS, "bsdf": paint, **ends}
+        return {"type": "perspective", "fov": self.fov, "to_world": self.pose, "film": film, "sampler": sampler}
+
+    def photograph(self, feet):
+        """The sun and the sky are rendered apart, which leaves no noise on open ground."""
+        paint = {"type": "diffuse", "reflectance": rgb(_GROUND)}
+        scene = {"type": "scene", "camera": self.camera(4), "ground": ground(paint)}
+        scene |= {f"pole{number}": pole(foot, paint) for number, foot in enumerate(feet)}
         by_sun = {
-            "light": {"type": "directional", "direction": (-self.sun).tolist(), "irradiance": _rgb(_SUN)},
+            "light": {"type": "directional", "direction": (-self.sun).tolist(), "irradiance": rgb(_SUN)},
             "integrator": {"type": "direct", "emitter_samples": 1, "bsdf_samples": 0},
         }
         by_sky = {
-            "light": {"type": "constant", "radiance": _rgb(_SKY)},
-            "integrator": {"type": "direct", "emitter_samples": 0, "bsdf_samples": 2},
+            "light": {"type": "constant", "radiance": rgb(_SKY)},
+            "integrator": {"type": "direct", "emitter_samples": 0, "bsdf_samples": 8},
         }
-        linear = sum(np.array(mi.render(mi.load_dict(scene | light))) for light in (by_sun, by_sky))
-        return np.array(mi.Bitmap(linear).convert(mi.Bitmap.PixelFormat.RGB, mi.Struct.Type.UInt8, True))
+        return developed(sum(np.array(mi.render(mi.load_dict(scene | light))) for light in (by_sun, by_sky)))
 
     def miss(self, probe):
         """Degrees between the probe's key light and the sun."""
@@ -135,9 +130,9 @@ def shadow_errors(yard, estimate):
     probe = chromeball.edit(estimate(photo), photo=photo, fov=yard.fov, **clicks)
     with TemporaryDirectory() as folder:
         mesh = Path(folder, "pole.ply")
-        pole = trimesh.creation.cylinder(POLE_RADIUS, POLE_HEIGHT)
-        pole.visual.vertex_colors = [0, 0, 0, 255]  # the true scene has no bounced light
-        pole.export(mesh)
+        cylinder = trimesh.creation.cylinder(POLE_RADIUS, POLE_HEIGHT)
+        cylinder.visual.vertex_colors = [0, 0, 0, 255]  # the true scene has no bounced light
+        cylinder.export(mesh)
         inserted = chromeball.insert(photo, mesh, probe, at=yard.pixel(added), size=POLE_HEIGHT, up="z").pixels
 
     shares = np.linspace(0.4, 1.6, 481)
@@ -146,14 +141,28 @@ def shadow_errors(yard, estimate):
     lengths, colours = [], []
     for picture in (inserted, truth):
         along = picture[rows[in_view].astype(int), columns[in_view].astype(int)].astype(float)
-        colours.append(np.median(along[(shares[in_view] > 0.55) & (shares[in_view] < 0.85)], 0))
+        colours.append(along[(shares[in_view] > 0.55) & (shares[in_view] < 0.85)].mean(0))
         halfway = (colours[-1].sum() + along[-1].sum()) / 2
         lengths.append(shares[in_view][along.sum(1) < halfway].max())
     return abs(lengths[0] / lengths[1] - 1), np.abs(colours[0] - colours[1]).max()
 
 
-def _rgb(colour):
+def rgb(colour):
     return {"type": "rgb", "value": list(colour)}
+
+
+def ground(paint):
+    return {"type": "rectangle", "to_world": mi.ScalarTransform4f().rotate([1, 0, 0], -90).scale(3000), "bsdf": paint}
+
+
+def pole(foot, paint):
+    ends = {"p0": foot.tolist(), "p1": (foot + POLE_HEIGHT * _UP).tolist()}
+    return {"type": "cylinder", "radius": POLE_RADIUS, "bsdf": paint, **ends}
+
+
+def developed(linear):
+    """As 8-bit sRGB."""
+    return np.array(mi.Bitmap(linear).convert(mi.Bitmap.PixelFormat.RGB, mi.Struct.Type.UInt8, True))
 
 
 def main():
@@ -164,7 +173,7 @@ def main():
         exact = click_errors(elevation, 1, 0, 20).max()
         one, three = (np.median(click_errors(elevation, poles, 2, 100)) for poles in (1, 3))
         length, levels = shadow_errors(Yard(azimuth, elevation), estimator)
-        print(f"| {elevation}° | {exact:.3f}° | {one:.1f}° | {three:.1f}° | {length:.1%} | {levels:.0f} |", flush=True)
+        print(f"| {elevation}° | {exact:.3f}° | {one:.1f}° | {three:.1f}° | {length:.1%} | {levels:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
