@@ -36,7 +36,7 @@ def exposed_light(
         uncorrected = corrected if edits == edits.of_camera else light_for(plate, probe, edits.of_camera)[0]
         gain = _exposure(_levelled(uncorrected), camera, _without_border(linear, plate.photo), plate.is_linear)
     else:
-        gain = 1.0 if plate.is_linear else 1 / probe.white_in(plate.photo)
+        gain = 1.0 if plate.is_linear else 1 / (probe.white or plate.photo.scale)
     white = plate.photo.scale if plate.is_linear else 1.0
     return Illumination.of(_levelled(corrected), gain, white), camera
 
