@@ -43,6 +43,23 @@ def test_draco(tmp_path, plain):
     assert same_triangles(corners(gltf.save(tmp_path)), plain, 1e-3)
 
 
+def test_draco_keeps_the_scale_of_sixteen_bit_colours(tmp_path):
+    colours = np.tile(np.uint16([65535, 13107, 0]), (len(POINTS), 1))
+    packed = DracoPy.encode(POINTS, FACES, generic_attributes={7: colours})
+    gltf = Gltf()
+    position_id = next(each["unique_id"] for each in DracoPy.decode(packed).attributes if each["unique_id"] != 7)
+    draco = {"bufferView": gltf.view(packed), "attributes": {"POSITION": position_id, "COLOR_0": 7}}
+    declared = gltf.accessor(colours, False, normalized=True)
+    ball(gltf, primitive={"extensions": {"KHR_draco_mesh_compression": draco}}, COLOR_0=declared)
+    assert read_mesh(gltf.save(tmp_path), "y")[0].material.colour.tolist() == pytest.approx([1, 0.2, 0])
+
+
+def test_whole_numbers_may_have_a_point(tmp_path, plain):
+    path = ball().save(tmp_path)
+    path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    assert same_triangles(corners(path), plain)
+
+
 @pytest.mark.parametrize("name", ["EXT_meshopt_compression", "KHR_meshopt_compression"])
 def test_meshopt(tmp_path, plain, name):
     gltf = Gltf()

@@ -69,6 +69,14 @@ def test_an_obj_reads_alike_however_it_was_saved(tmp_path, caplog, how):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize("name", ["木材", "дуб", "é", "材質.001", "🪵"])
+def test_names_in_any_script(tmp_path, caplog, name):
+    (tmp_path / f"{name}.png").write_bytes(png([[[0, 255, 0]]]))
+    mtl = MTL.replace("oak #2", name).replace("maps/old oak", name)
+    _, textured = read_mesh(write_obj(tmp_path, obj=OBJ.replace("oak #2", name), mtl=mtl), "y")
+    assert textured.material.colour.ndim == 3 and not caplog.messages
+
+
 def test_negative_indices_count_back_from_their_own_line(tmp_path):
     (tmp_path / "a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf -3 -2 -1\nv 0 0 1\nf -4 -3 -1\n")
     (tmp_path / "b.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nvn 0 0 1\nf 1//1 2//1 3//1\nf 1 2 4\n")

@@ -19,6 +19,7 @@ Json = dict[str, Any]
 DRACO = "KHR_draco_mesh_compression"
 MESHOPT = ("EXT_meshopt_compression", "KHR_meshopt_compression")
 _COMPONENT_TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_DRACO_FLOAT = 9
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 
 
@@ -58,10 +59,13 @@ class GltfData:
         attributes, indices = {}, None
         if draco := extension(primitive, DRACO):
             decoded = DracoPy.decode(bytes(self._view(draco["bufferView"])))
-            by_id = {attribute["unique_id"]: attribute["data"] for attribute in decoded.attributes}
+            by_id = {attribute["unique_id"]: attribute for attribute in decoded.attributes}
             for name in draco["attributes"].keys() & accessors.keys():
-                values = np.asarray(by_id[draco["attributes"][name]])
-                attributes[name] = _dequantised(values, self.json["accessors"][accessors[name]])
+                attribute, accessor = by_id[draco["attributes"][name]], self.json["accessors"][accessors[name]]
+                values = np.asarray(attribute["data"])
+                if attribute["data_type"] != _DRACO_FLOAT:  # DracoPy widens integers, which changes their full scale
+                    values = values.astype(_COMPONENT_TYPES[accessor["componentType"]])
+                attributes[name] = _dequantised(values, accessor)
             indices = np.asarray(decoded.faces).ravel()
         elif "indices" in primitive:
             indices = self.array(primitive["indices"]).ravel()
@@ -132,9 +136,15 @@ def _unpack(sidecars: Sidecars) -> tuple[Json, memoryview]:
         text_end = 20 + text_length
         binary = memoryview(content)[text_end + 8 :]
         content = content[20:text_end].rstrip(b"\0")
-    document = json.loads(content)
+    document = json.loads(content, parse_float=_number)
     require(str(document.get("asset", {}).get("version")).startswith("2"), too_old)
     return document, binary
+
+
+def _number(text: str) -> float:
+    """glTF lets an index or a count be written as 1.0."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**32 else value
 
 
 def _dequantised(values: np.ndarray, accessor: Json) -> np.ndarray:

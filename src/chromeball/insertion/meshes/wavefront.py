@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import charset_normalizer
@@ -21,6 +22,7 @@ from chromeball.insertion.meshes.surfaces import (
 )
 from chromeball.light.colour import srgb_to_linear
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _NOT_FACES = {"l": "points and lines", "p": "points and lines", "curv": "curves", "surf": "NURBS surfaces"}
 
 
@@ -55,7 +57,7 @@ def read_obj(sidecars: Sidecars) -> list[Surface]:
     statements = [statement for content in contents if content for statement in _statements(content)]
     paints = read_materials(sidecars, statements, set(faces))
     for name in faces:
-        if name and name not in paints and contents and all(contents):
+        if name and name not in paints and contents and None not in contents:
             sidecars.leave_out(f"the material {name!r}, which is not in its MTL file")
 
     vertices = _numbers(rows["v"], 3, 6)
@@ -92,13 +94,15 @@ class _VertexLists:
         return Surface(self.positions, position.reshape(-1, 3), paint, normals, uvs, colours)
 
 
-def _statements(content: bytes) -> list[tuple[str, str]]:
+def _statements(content: bytes) -> Iterator[tuple[str, str]]:
     """Each line's keyword, in lower case, and the rest of it."""
-    text = str(charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"]).best())
+    text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1).best())
     text = re.sub(r"\\[ \t]*\r?\n", " ", text)
     text = re.sub(r"#(?<!\S#)(?:[ \t][^\r\n]*)?(?![^\r\n])", "", text)  # a name may hold a #, but not a lone one
-    lines = (line.split(None, 1) for line in text.splitlines())
-    return [(words[0].lower(), words[1].rstrip()) for words in lines if len(words) == 2]
+    for line in text.splitlines():
+        words = line.split(None, 1)
+        if len(words) == 2:
+            yield words[0].lower(), words[1].rstrip()
 
 
 def _numbers(lines: list[str], least: int, most: int) -> np.ndarray:
