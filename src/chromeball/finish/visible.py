@@ -22,6 +22,8 @@ WEIGHTS_FILE = Path(__file__).with_name("visible.json")
 """Each feature's weight in the log odds that a blob is the key, as `training.sun` fits them."""
 _LEAST_ODDS = 0.0
 _LEAST_LAMP_DEGREES = 1.0
+_WIDEST_DEGREES = {True: 16, False: 9}
+"""The radius of a blob, outdoors and in. A wider one is a white sky or a window, whose centre means little."""
 
 
 @cache
@@ -37,9 +39,12 @@ def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvi
     blobs = find_blobs(view.picture, view.camera)
     if blobs is None:
         return None
+    points = view.camera.project(blobs.towards)
     towards = blobs.towards @ view.camera.to_level().T
     odds = torch.stack([weight * blobs.features[name] for name, weight in shipped_weights().items()]).sum(0)
     odds += backing(predicted, towards)
+    is_located = (blobs.radius_degrees < _WIDEST_DEGREES[outdoors]) & (points.abs() < 1).all(-1)
+    odds = odds.where(is_located, -math.inf)
     if view.excess is not None:  # a light that an HDR photo measured is in the map already
         clipped = view.on_map(view.clipped[..., None], view.height)
         odds = odds.where(lookup(clipped, blobs.towards)[:, 0] > 0.5, -math.inf)

@@ -104,16 +104,21 @@ def lookup_in(radiance: Tensor) -> Callable[[Tensor], Tensor]:
 
 
 def rotated(radiance: Tensor, rotation: Tensor) -> Tensor:
-    """A map with no small, bright lights, with what came from `d` now coming from `rotation @ d`.
+    """One map with no small, bright lights, with what came from `d` now coming from `rotation @ d`.
 
-    `light.rotation.rotate` is slower, but keeps a sun's energy too.
+    It is `lookup(radiance, directions(height) @ rotation)` in half the time. `light.rotation.rotate` also keeps a
+    sun's energy.
     """
-    height = radiance.shape[-3]
-    centres = torch.arange(2 * height, device=radiance.device) + 0.5
-    headings = texel_direction(centres.new_tensor([height / 2]), centres, height) @ rotation
-    _, rise, forward = texel_direction(centres[:height, None], centres.new_tensor([height]), height).unbind(-1)
-    rays = (rotation[1, :, None, None] * rise).addcmul(-forward, headings.T[:, None])  # a row is a tilted circle
-    return lookup(radiance, rays.movedim(0, -1))
+    height, width, _ = radiance.shape
+    centres = torch.arange(width) + 0.5
+    headings = texel_direction(torch.tensor([height / 2]), centres, height) @ rotation
+    _, rise, forward = texel_direction(centres[:height, None], torch.tensor([height]), height).unbind(-1)
+    x, y, z = torch.addcmul(rotation[1, :, None, None] * rise, -forward, headings.T.contiguous()[:, None])
+    right = x.atan2_(z.neg_()).mul_(width / (width + 2) / math.pi)
+    down = y.clamp_(-1, 1).asin_().mul_(-2 / math.pi)
+    points = torch.view_as_real(torch.complex(right, down))  # several times as fast as a stack
+    wrapped = F.pad(radiance.permute(2, 0, 1), (1, 1), "circular")
+    return F.grid_sample(wrapped[None], points[None], padding_mode="border", align_corners=False)[0].permute(1, 2, 0)
 
 
 def resize(radiance: Tensor, height: int) -> Tensor:

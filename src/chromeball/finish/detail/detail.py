@@ -22,7 +22,7 @@ _FINEST = 512
 """The height of the largest map whose detail is not simply enlarged."""
 _MARGIN = 1.5
 """How far the photo is mirrored past its edges, as a multiple of its size."""
-_TOLERANCE = 0.017
+_TOLERANCE = 0.015
 """Of irradiance. Scenery that changes it by more is faded, as if by haze."""
 
 
