@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from chromeball import Probe
-from chromeball.estimators.painted import setup
+from chromeball.estimators.painted import checkpoints
 
 
 @pytest.fixture
@@ -141,11 +141,11 @@ def test_verify_reports_digests_layers_and_what_fast_costs(run, photo, flags, ti
     assert 0 < by_fast < by_seed
 
     for name in ("SDXL", "CONTROLNET", "SDXL_VAE", "DEPTH", "TURBO_LORA", "EXPOSURE_LORA"):
-        row = getattr(setup, name)
+        row = getattr(checkpoints, name)
         digests = {
             file: known and hashlib.sha256((tiny_hub / row.repo / file).read_bytes()).hexdigest()
             for file, known in row.files.items()
         }
-        monkeypatch.setattr(setup, name, replace(row, files=digests))
+        monkeypatch.setattr(checkpoints, name, replace(row, files=digests))
     status, report, _ = run("verify", photo, *flags)
     assert (status, report.count("\nok ")) == (0, 8)
