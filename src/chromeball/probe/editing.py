@@ -9,7 +9,8 @@ from typing import Unpack
 from chromeball.errors import require
 from chromeball.files.hashes import content_hash
 from chromeball.files.inputs import rereadable
-from chromeball.files.outputs import Status, move_aside, names_a_folder, status_of
+from chromeball.files.numbering import move_aside
+from chromeball.files.outputs import Status, names_a_folder, status_of
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.camera import Camera
@@ -174,6 +175,7 @@ def _step(probe: Probe, edits: Edits, plate: Plate | None) -> Step:
 
 
 def _rebuilt(original: Probe, steps: Sequence[Step]) -> Probe:
+    original = replace(original, radiance=original.radiance.copy())  # callers may change pixels in place
     if not steps:
         return original
     layers = Layers.of(original, needs_key(steps))
@@ -181,6 +183,7 @@ def _rebuilt(original: Probe, steps: Sequence[Step]) -> Probe:
         layers = replace(layers, has_lens=False)
     correction = summed(layers, steps)
     record = replace(original.record, edits=(*original.record.edits, *(step.as_json() for step in steps)))
-    kept = replace(original, radiance=original.radiance.copy())  # the caller may go on to change it in place
     ambient, key = layers.corrected(correction)
-    return Probe.from_parts(ambient, key, correction.camera, record, white=original.white, edited=True, original=kept)
+    return Probe.from_parts(
+        ambient, key, correction.camera, record, white=original.white, edited=True, original=original
+    )

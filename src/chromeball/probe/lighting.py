@@ -70,11 +70,12 @@ def level(probe: ProbeSource) -> Probe:
 
 def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
     """The light turned to the right about the true vertical, and multiplied by `strength`."""
-    Edits(turn=turn_degrees, strength=strength)  # refuses what `edit` refuses
+    values = Edits(turn=turn_degrees, strength=strength).given()
     probe = as_probe(probe)
     (ambient, key), to_level = probe.parts(), probe.camera.to_level()
     turn = to_level.T @ rotation.yaw(turn_degrees) @ to_level
     key = key and key.rotated(turn).scaled(strength)
+    probe = replace(probe, record=replace(probe.record, edits=(*probe.record.edits, values)))
     return _derived(probe, rotation.rotate(ambient, turn) * strength, key, "adjust")
 
 
