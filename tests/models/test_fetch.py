@@ -1,6 +1,7 @@
 """Downloads and their failures, with the hub's real client against a hub of our own."""
 
 import re
+import shutil
 
 import pytest
 from huggingface_hub import constants
@@ -35,11 +36,16 @@ def test_the_tables_files_are_announced_once_enough_and_fetched_once(hub, quick,
     assert all("/".join(path.split("/")[1:3]) in announcement for path in hub.downloads)
 
 
-def test_the_finish_steps_model_is_looked_up_before_painting_downloads_anything(hub, picture):
-    hub.refusals[table.DINOV2.repo] = (401, "RepoNotFound")
-    with pytest.raises(ChromeballError, match=table.DINOV2.repo):
+def test_the_finish_steps_model_is_announced_with_the_painters(tiny_hub, picture, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO", "chromeball")
+    folder = shutil.copytree(tiny_hub, tmp_path / "served", ignore=shutil.ignore_patterns("facebook"))
+    (folder / table.DINOV2.repo).mkdir(parents=True)
+    for name in table.DINOV2.files:
+        (folder / table.DINOV2.repo / name).write_text("only its download matters here")
+    with serving(folder, tmp_path / "cache", monkeypatch), pytest.raises(ChromeballError, match="damaged"):
         chromeball.estimate(picture, "turbo", device="cpu")
-    assert not hub.downloads
+    (announcement,) = [message for message in caplog.messages if message.startswith("downloading")]
+    assert table.DINOV2.repo in announcement and table.SDXL.repo in announcement
 
 
 @pytest.mark.parametrize(

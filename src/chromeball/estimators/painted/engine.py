@@ -52,6 +52,9 @@ class DiffusionEngine:
                 if self.device.type == "cpu":
                     expected = _expected_time(self.settings)
                     log.info("with the published weights, expect about %s a photo on this CPU", expected)
+                locate(self.settings)  # the guide's downloads too, in one announcement
+                if self.guide:
+                    self.guide.prepare(1)  # first, since the painter plans for the memory that is left
                 self._loaded = load_painter(self.settings, self.device)
             return self._loaded
 
@@ -71,8 +74,6 @@ class DiffusionEngine:
         if wanted is None:
             wanted = self.device.type == "cuda" and _repays_compiling(self.settings, photos)
         with self._lock:
-            if self.guide:
-                self.guide.prepare(photos)
             painter, _ = self.loaded
             if wanted:
                 painter.compile()
@@ -82,7 +83,8 @@ class DiffusionEngine:
 
     def _evidence(self, photo: Photo, position: Position) -> Evidence:
         settings = self.settings
-        guide = self.guide and self.guide.predict([photo], [CENTRE])[0]
+        with self._lock:  # another thread may be capturing a CUDA graph
+            guide = self.guide and self.guide.predict([photo], [CENTRE])[0]
         job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
         pictures = {
