@@ -240,6 +240,8 @@ def test_two_processes_train_fluxs_stages_as_one_does(hub, data, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["sd15", "flux"])
 def test_in_half_precision(data, options, subject, tmp_path, monkeypatch, family):
+    # On pictures this small, oneDNN's strided convolution gives NaN gradients in bfloat16 now and then.
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     changes = {"mixed_precision": "bf16", "gradient_checkpointing": True, "sample_every": 5, "steps": 5, "size": 32}
     for each in (MappedUNet, MappedFlux):
         monkeypatch.setattr(each, "steps", 2)

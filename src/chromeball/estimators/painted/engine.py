@@ -84,7 +84,7 @@ class DiffusionEngine:
     def _evidence(self, photo: Photo, position: Position) -> Evidence:
         settings = self.settings
         with self._lock:  # another thread may be capturing a CUDA graph
-            guide = self.guide and self.guide.predict([photo], [CENTRE])[0]
+            guide = self.guide.predict([photo], [CENTRE])[0] if self.guide else None
         job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
         stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
         pictures = {
