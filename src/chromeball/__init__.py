@@ -29,6 +29,7 @@ _HOMES = {
     "level": "probe.lighting",
     "mix": "relighting.mixing",
     "normals": "relighting.relighter",
+    "open_service": "service.server",
     "open_studio": "studio.server",
     "relight": "relighting.relighter",
     "relight_dataset": "training.pairs.dataset",

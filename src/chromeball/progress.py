@@ -4,7 +4,8 @@ import logging
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm.auto import tqdm
@@ -12,6 +13,11 @@ from tqdm.auto import tqdm
 T = TypeVar("T")
 
 log = logging.getLogger("chromeball")
+
+Watcher = Callable[[str, float], None]
+"""Is told what the job is doing, and how many steps or bytes of that it has just finished. It may raise to stop it."""
+watcher = ContextVar[Watcher | None]("watcher", default=None)
+"""A front end with no terminal sets it, to be told of progress in place of the bars."""
 
 
 def quiet_decoders() -> None:
@@ -22,7 +28,16 @@ def quiet_decoders() -> None:
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """`items`, with a bar on a terminal once they have taken a second."""
+    if tell := watcher.get():
+        return _told(items, description, tell)
     return tqdm(items, description, total, leave=False, delay=1, disable=None)
+
+
+def _told(items: Iterable[T], description: str, tell: Watcher) -> Iterator[T]:
+    tell(description, 0)
+    for item in items:
+        yield item
+        tell(description, 1)
 
 
 def track_long(items: Iterable[T], description: str, total: int) -> Iterator[T]:

@@ -1,12 +1,10 @@
-import signal
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import chromeball
+from chromeball.cli.serve import announce_and_wait
 
 
 def studio(
@@ -33,13 +31,4 @@ def studio(
         A folder of models, as in `estimate`.
     """
     with chromeball.open_studio(port, browser, method=method, device=device, models=models) as address:
-        print(address, flush=True)
-        _wait_for_stop()
-
-
-def _wait_for_stop() -> None:
-    """Until Ctrl-C or a termination signal, after which the studio still removes its files."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        while True:
-            time.sleep(3600)
+        announce_and_wait(address)

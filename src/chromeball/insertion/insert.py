@@ -90,7 +90,7 @@ def insert(
         "probe": probe.record.source,
         "method": probe.record.method,
         "at": [across, down],
-        "size": size,
+        "size": view.metres,
         "spin": spin,
         "up": up,
         "camera": asdict(camera),

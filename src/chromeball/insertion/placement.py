@@ -44,6 +44,11 @@ class Viewpoint:
     eye: Tensor
 
     @property
+    def metres(self) -> float:
+        """The object's longest side, which is the unit of `eye`."""
+        return float(f"{self.camera.height_metres / float(self.eye[1]):.5g}")
+
+    @property
     def pixel_width(self) -> float:
         """One unit in front of the camera."""
         return 2 * self.camera.half_extent[0] / self.size[0]

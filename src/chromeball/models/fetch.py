@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import (
@@ -20,11 +20,14 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
     RevisionNotFoundError,
 )
+from tqdm import tqdm
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.models.table import Checkpoint
-from chromeball.progress import log
+from chromeball.progress import log, watcher
 
+DOWNLOADING = "downloading"
+"""What a job's watcher is told that it is doing."""
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.ENOTDIR)
 
 
@@ -44,14 +47,17 @@ def fetch(checkpoints: Sequence[Checkpoint], models: Path | None) -> list[Path]:
     if not checkpoints:
         return []
     require(models is None or models.is_dir(), f"{models}: the models folder does not exist")
-    folders = [_local(checkpoint, models) for checkpoint in checkpoints]
-    remote = [checkpoint for checkpoint, folder in zip(checkpoints, folders, strict=True) if folder is None]
-    if plan := _plan(remote):
+    if plan := _plan(checkpoints, models):
         _announce(plan)
     for checkpoint, name, _ in plan:
         with _explain_hub_errors(checkpoint, name):
-            hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision)
-    return [folder or _snapshot(checkpoint) for checkpoint, folder in zip(checkpoints, folders, strict=True)]
+            hf_hub_download(checkpoint.repo, name, revision=checkpoint.revision, tqdm_class=_watched_bar())
+    return [_local(checkpoint, models) or _snapshot(checkpoint) for checkpoint in checkpoints]
+
+
+def download_size(checkpoints: Sequence[Checkpoint], models: Path | None) -> int:
+    """How many bytes `fetch` would download."""
+    return sum(each.size for each in _plan(checkpoints, models))
 
 
 def spellings(name: str) -> list[str]:
@@ -86,9 +92,10 @@ def _snapshot(checkpoint: Checkpoint) -> Path:
     return path.parents[name.count("/")]
 
 
-def _plan(checkpoints: Sequence[Checkpoint]) -> list[_Download]:
-    """Asks the hub for the size of each file that the cache lacks."""
-    wanted = {(checkpoint.repo, name): checkpoint for checkpoint in checkpoints for name in checkpoint.files}
+def _plan(checkpoints: Sequence[Checkpoint], models: Path | None) -> list[_Download]:
+    """Asks the hub for the size of each file that the models folder and the cache lack."""
+    remote = [checkpoint for checkpoint in checkpoints if _local(checkpoint, models) is None]
+    wanted = {(checkpoint.repo, name): checkpoint for checkpoint in remote for name in checkpoint.files}
     plan = []
     for (_, name), checkpoint in wanted.items():
         with _explain_hub_errors(checkpoint, name):
@@ -112,6 +119,27 @@ def _announce(plan: Sequence[_Download]) -> None:
     megabytes = sum(each.size for each in plan) / 1e6
     repos = ", ".join(dict.fromkeys(each.checkpoint.repo for each in plan))
     log.info("downloading %s MB, once: %s", f"{megabytes:,.0f}", repos)
+
+
+def _watched_bar() -> type[tqdm] | None:
+    """A bar that tells the job's watcher of each download's bytes, if there is a watcher."""
+    if (tell := watcher.get()) is None:
+        return None
+
+    class WatchedBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+
+        def update(self, n: float | None = 1) -> None:
+            tell(DOWNLOADING, n or 0)
+
+        def update_transfer(self, n: float | None = 1) -> None:
+            """Without this, the hub's client opens a second bar for the same file's compressed bytes."""
+
+        def set_transfer_postfix_str(self, *arguments: Any, **options: Any) -> None:
+            """That second bar's caption."""
+
+    return WatchedBar
 
 
 @contextmanager
