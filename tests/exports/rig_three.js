@@ -2,7 +2,8 @@
 import * as THREE from "three";
 import { EXRLoader } from "three/addons/loaders/EXRLoader.js";
 
-export async function render({ addLighting, createCamera, createLightProbe, lighting }, rig) {
+export async function render(exported, rig) {
+  const { addBackdrop, addLighting, addShadowCatcher, createCamera, createLightProbe, lighting } = exported;
   const renderer = new THREE.WebGLRenderer();
   renderer.shadowMap.enabled = true;
 
@@ -41,8 +42,22 @@ export async function render({ addLighting, createCamera, createLightProbe, ligh
   const faces = await Promise.all(Object.values(lighting.ambient_cube).map((name) => new EXRLoader().loadAsync(name)));
   const cube = Object.assign(new THREE.CubeTexture(faces), { type: THREE.HalfFloatType, flipY: true, needsUpdate: true });
 
+  const pole = picture(scene, createCamera(), ...rig.size);
+
+  // The photo and the shadow catcher take the white ground's place, on the canvas itself.
+  scene.remove(scene.children.find((child) => child.isMesh && !child.castShadow));
+  await addBackdrop(scene);
+  addShadowCatcher(scene);
+  renderer.setRenderTarget(null);
+  renderer.setSize(...rig.size);
+  renderer.toneMapping = THREE.ACESFilmicToneMapping;
+  renderer.render(scene, createCamera());
+  const composite = renderer.domElement.toDataURL();
+  renderer.toneMapping = THREE.NoToneMapping;
+
   return {
-    pole: picture(scene, createCamera(), ...rig.size),
+    pole,
+    composite,
     views: views(map),
     cubeViews: views(cube),
     probeUp: createLightProbe().sh.getIrradianceAt(new THREE.Vector3(0, 1, 0), new THREE.Vector3()).toArray(),

@@ -174,7 +174,7 @@ def test_the_command_finds_the_photo_and_shares_a_folder_among_targets(tmp_path,
         status, output, _ = run("export", tmp_path / "room.exr", "--to", to, "--cube")
         assert status == 0
         written += output.splitlines()
-    assert len(written) == len(set(written)) == len(list(tmp_path.iterdir())) - 2 == 8 * 8 + 1
+    assert len(written) == len(set(written)) == len(list(tmp_path.iterdir())) - 2 == 8 * 8 + 2
     assert Image.open(tmp_path / "room_blender_backdrop.png").size == (30, 40)
 
 
@@ -194,6 +194,24 @@ def test_bad_requests_write_nothing(tmp_path, monkeypatch, options, message):
     with pytest.raises(ChromeballError, match=message):
         chromeball.export(chart(), **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_three_s_map_is_small_even_for_noise_and_keeps_its_light(tmp_path):
+    noise = Probe(np.random.default_rng(0).lognormal(size=(512, 1024, 3)))
+    for name, probe in {"noise": noise, "chart": chart()}.items():
+        _, small = chromeball.export(probe, "three", tmp_path / f"{name}.js")
+        _, exact = chromeball.export(probe, "three", tmp_path / "exact.js", width=2 * len(probe.radiance))
+        assert small.stat().st_size < 100_000
+        assert energy(read_hdr(small)).tolist() == pytest.approx(energy(read_hdr(exact)).tolist(), rel=0.01)
+
+
+def test_three_s_backdrop_is_web_sized_and_tells_nothing_of_the_photo(tmp_path):
+    exif = Image.Exif()
+    exif[0x013B] = "private"
+    Image.new("RGB", (2400, 1800), "red").save(tmp_path / "room.jpg", exif=exif, comment="private")
+    *_, backdrop = chromeball.export(chart(), "three", tmp_path / "room.js", photo=tmp_path / "room.jpg")
+    assert Image.open(backdrop).size == (2048, 1536)
+    assert b"private" not in backdrop.read_bytes()
 
 
 def test_an_enlarged_map_keeps_its_light(tmp_path):

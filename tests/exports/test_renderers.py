@@ -1,5 +1,6 @@
 """Exports, rendered in the programs that they are for. `pytest -s` prints the errors."""
 
+import base64
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from scipy import ndimage
 
 import chromeball
 from chromeball.light.camera import Camera, pixel_centres
+from chromeball.light.colour import srgb_to_linear
 from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error, white_ground
 from tests.programs import chromium_page, current_bpy, node_package, program
 
@@ -163,7 +165,7 @@ def test_gltf_imported_into_blender(tmp_path):
 
 
 def test_three(tmp_path):
-    three, main = node_package("three"), moved_export(tmp_path, "three", ".js", cube=True)
+    three, main = node_package("three"), moved_export(tmp_path, "three", ".js", cube=True, photo=PHOTO)
     imports = {"three": "/three/build/three.module.js", "three/addons/": "/three/examples/jsm/"}
     (main.parent / "index.html").write_text(f'<script type="importmap">{json.dumps({"imports": imports})}</script>')
     shutil.copy(HERE / "rig_three.js", main.parent)
@@ -186,3 +188,11 @@ def test_three(tmp_path):
     check("three.js", [picture(view, RIG["view_size"]) for view in result["views"]], pole)
     check("three.js, cube faces", [picture(view, RIG["view_size"]) for view in result["cubeViews"]], pole)
     assert result["probeUp"] == pytest.approx(torch.pi * white_ground(), rel=0.05)
+
+    (tmp_path / "as_exported.png").write_bytes(base64.b64decode(result["composite"].partition(",")[2]))
+    check_backdrop(tmp_path)
+    shown = srgb_to_linear(torch.tensor(np.array(Image.open(tmp_path / "as_exported.png"))[..., :3]) / 255)
+    share = (shown / srgb_to_linear(torch.tensor(PHOTO) / 255)).numpy()
+    in_shadow = ndimage.binary_erosion((share[..., 0] > 0.15) & (share[..., 0] < 0.68), np.ones((3, 3)))
+    ambient_share = 1 - (SUN_IRRADIANCE * SUN[1]).numpy() / (np.pi * white_ground())
+    assert np.median(share[in_shadow], 0) == pytest.approx(ambient_share, abs=0.04)

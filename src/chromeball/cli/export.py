@@ -32,13 +32,13 @@ def export(
     output
         The main file, or a folder. By default the files go beside the probe.
     photo
-        The photo, for the picture's size and Blender's backdrop. It is found unaided if it lies beside the probe.
+        The photo, for the picture's size and any backdrop. It is found unaided if it lies beside the probe.
     up
         The up axis of a USD stage.
     cube
         Also write the map as six cube faces.
     width
-        The map's width in texels. By default, the probe's own.
+        The map's width in texels. By default, the probe's own; but three.js gets a compressed map under 100 KB.
     max_lights
         The most key lights to take out of the map. With 0 the map holds all the light.
     transparent

@@ -11,7 +11,7 @@ import psutil
 import torch
 
 from chromeball.errors import explain_out_of_memory, out_of_memory, require
-from chromeball.exports import documents, scene_files, scripts
+from chromeball.exports import documents, scene_files, scripts, web
 from chromeball.exports.scene import ExportScene, Frame
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
@@ -21,6 +21,7 @@ from chromeball.files.photos import Photo, PhotoSource, fitted_size
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.cube import FACES, cube_face
 from chromeball.light.frame import enlarge, turn
+from chromeball.light.frame import resize as resize_map
 from chromeball.probe.editing import apply_edits, light_for, needs_photo, photo_beside
 from chromeball.probe.edits import EditOptions, Edits
 from chromeball.probe.lighting import MAX_WIDTH, ProbeSource, as_probe, find_lights, resize
@@ -36,6 +37,8 @@ class Target:
     map_suffix: str = ".exr"
     cube_signs: tuple[int, int, int] = (1, 1, 1)
     """What the program multiplies a direction by before it looks up a cube."""
+    backdrop_suffix: str | None = None
+    """Of the copy of the photo that it shows, if it shows one."""
 
 
 _BYTES_A_TEXEL, _BYTES_WITH_CUBE = 35, 80
@@ -46,10 +49,10 @@ _OPENEXR = Frame("+X", "+Y", "-Z", 1 / 2, "-atan2(x, z)")
 _USD_Z_UP = Frame("+X", "+Z", "+Y", 1 / 2, "-atan2(x, -y)")
 TARGETS = {
     "json": Target(documents.plain, ".json", Frame("+X", "+Y", "-Z", 0, "atan2(x, -z)")),
-    "blender": Target(scripts.blender, ".py", Frame("+X", "+Z", "+Y", 3 / 4, "-atan2(y, x)")),
+    "blender": Target(scripts.blender, ".py", Frame("+X", "+Z", "+Y", 3 / 4, "-atan2(y, x)"), backdrop_suffix=".png"),
     "usd": Target(scene_files.usd, ".usda", _OPENEXR),
     "gltf": Target(documents.gltf, ".gltf", _THREE),
-    "three": Target(scripts.three, ".js", _THREE, cube_signs=(-1, 1, 1)),
+    "three": Target(scripts.three, ".js", _THREE, cube_signs=(-1, 1, 1), backdrop_suffix=".jpg"),
     "mitsuba": Target(scene_files.mitsuba, ".xml", _OPENEXR),
     "unity": Target(documents.unity, ".json", Frame("+X", "+Y", "+Z", 3 / 4, "-atan2(z, x)")),
     "unreal": Target(documents.unreal, ".json", Frame("+Y", "+Z", "+X", 1 / 4, "atan2(x, -y)"), ".hdr"),
@@ -73,8 +76,9 @@ def export(
     """Writes a probe's levelled light for another program, and returns the files, the main one first.
 
     `output` is the main file or a folder; by default the files go beside a probe's file. `photo` gives the picture's
-    size and Blender's backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. With
-    `transparent`, Blender renders the object and its shadow on a transparent film. `width` is the map's, in texels.
+    size and any backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. With
+    `transparent`, Blender renders the object and its shadow on a transparent film. `width` is the map's, in texels;
+    without it, three.js gets a compressed map of under 100 KB.
     Without `force`, a different export of ours moves aside with its maps, and any other file is kept. Other keywords
     correct the light or the camera, as in `edit`, and leave the probe as it is.
     """
@@ -93,9 +97,9 @@ def export(
     asked, probe = Edits.only(edits), as_probe(probe)
     Destination([main], {}, force).check()
 
-    if photo is None and (to == "blender" or needs_photo(probe, asked)):
+    if photo is None and (target.backdrop_suffix or needs_photo(probe, asked)):
         photo = photo_beside(source, probe)
-    if photo is None and to == "blender":
+    if photo is None and target.backdrop_suffix:
         log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
     plate = None if photo is None else read_plate(photo)
     if plate:
@@ -103,14 +107,18 @@ def export(
     else:
         probe = apply_edits(probe, asked)
         camera = probe.camera
-    if plate and to == "blender":  # its backdrop is an 8-bit picture
+    if plate and target.backdrop_suffix:  # its backdrop is an 8-bit picture
         probe = probe.as_shown(plate.photo)
     else:
         probe = probe.for_rendering(plate.photo if plate else _photo_for_white(source, probe))
+    is_small = to == "three" and width is None
     width = 4 * math.ceil(len(probe.radiance) / 2) if width is None else width
+    width = min(width, web.MAP_WIDTH) if is_small else width
     with explain_out_of_memory(_SMALLER_MAP):
         _check_memory(width, cube)
         working_width = min(width, max(4 * len(probe.radiance), 2048))  # finer texels would add time, and no detail
+        if is_small:  # a sun that is found in a shrunken panorama would be too wide
+            working_width = max(width, min(2 * len(probe.radiance), 2048))
         scene = ExportScene(
             lighting=find_lights(resize(probe, working_width), max_lights),
             camera=camera,
@@ -119,10 +127,10 @@ def export(
             map_name=f"{stem}_ambient{target.map_suffix}",
             map_width=width,
             cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
-            backdrop_name=f"{stem}_backdrop.png" if plate and to == "blender" else None,
+            backdrop_name=f"{stem}_backdrop{target.backdrop_suffix}" if plate and target.backdrop_suffix else None,
             transparent_film=transparent,
         )
-        return _write(scene, to, main, stem, plate, force)
+        return _write(scene, to, main, stem, plate, force, is_small)
 
 
 def _check_memory(width: int, cube: bool) -> None:
@@ -132,11 +140,15 @@ def _check_memory(width: int, cube: bool) -> None:
         raise out_of_memory(f"a map {width} wide takes about {needed / 1e9:.0f} GB, so {_SMALLER_MAP}")
 
 
-def _write(scene: ExportScene, to: str, main: Path, stem: str, plate: Plate | None, force: bool) -> list[Path]:
+def _write(
+    scene: ExportScene, to: str, main: Path, stem: str, plate: Plate | None, force: bool, is_small: bool
+) -> list[Path]:
     target, ambient = TARGETS[to], scene.lighting.ambient
     radiance = ambient.tensor
     if scene.map_width > radiance.shape[1]:
         radiance = enlarge(radiance, scene.map_width // 2)
+    elif scene.map_width < radiance.shape[1]:
+        radiance = resize_map(radiance, scene.map_width // 2)
     maps = {main.with_name(scene.map_name): turn(radiance, -360 * scene.frame.map_roll)}
     cube_axes = torch.tensor(target.cube_signs)[:, None] * scene.frame.axes
     for face, name in scene.cube_names.items():
@@ -145,16 +157,22 @@ def _write(scene: ExportScene, to: str, main: Path, stem: str, plate: Plate | No
     text = target.write(scene)
 
     map_hashes = [array_hash(texels.numpy()) for texels in maps.values()]
-    content = digest(text, map_hashes, plate and plate.photo.sha256)
+    content = digest(text, map_hashes, plate and plate.photo.sha256, is_small)
     recipe = {"source": ambient.record.source, "sha256": ambient.record.sha256, "export": to, "content": content}
-    optional = [f"{stem}_backdrop.png", *(f"{stem}_{face}{target.map_suffix}" for face in FACES)]
+    optional = [f"{stem}_{face}{target.map_suffix}" for face in FACES]
+    if target.backdrop_suffix:
+        optional.append(f"{stem}_backdrop{target.backdrop_suffix}")
     destination = Destination([main, *maps, *backdrops], recipe, force, list(map(main.with_name, optional)))
     with destination.writing() as staged:
         staged[main].write_bytes(text.encode())
         for path, texels in maps.items():
-            write_hdr(staged[path], texels.numpy(), path.suffix, destination.exr_attributes)
+            if is_small and path.name == scene.map_name:
+                web.write_small_map(staged[path], texels, destination.exr_attributes)
+            else:
+                write_hdr(staged[path], texels.numpy(), path.suffix, destination.exr_attributes)
         for path, backdrop in backdrops.items():
-            encode_png(staged[path], backdrop.srgb_image())
+            write_backdrop = encode_png if path.suffix == ".png" else web.write_small_backdrop
+            write_backdrop(staged[path], backdrop.srgb_image())
     return list(destination.files)
 
 

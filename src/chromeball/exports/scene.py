@@ -50,7 +50,7 @@ class ExportScene:
     map_name: str
     """Like every name here, a file beside the export. It holds only letters, digits, `_`, `.` and `-`."""
     map_width: int
-    """In texels. `lighting` may hold a smaller map, which is then enlarged."""
+    """In texels. `lighting` may hold a map of another size, which is then resampled."""
     cube_names: dict[str, str]
     backdrop_name: str | None
     transparent_film: bool

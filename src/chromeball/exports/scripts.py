@@ -25,9 +25,16 @@ def blender(scene: ExportScene) -> str:
 
 def three(scene: ExportScene) -> str:
     document = to_json(scene.manifest()).replace("<", "\\u003c")  # so that no name can close a page's script element
-    return _filled("three.js.in", document).replace("%MAP%", scene.map_name, 1)
+    module = _filled("three.js.in", document).replace("%STAGE%", template("three_stage.js").strip(), 1)
+    for slot, name in {"%MAP%": scene.map_name, "%BACKDROP%": scene.backdrop_name}.items():
+        address = f'new URL("./{name}", import.meta.url)' if name else "null"
+        module = module.replace(slot, address, 1)  # the slots come before any text of the user's
+    return module
 
 
-def _filled(template: str, document: str) -> str:
-    text = (files("chromeball.exports") / "templates" / template).read_text(encoding="utf-8")
-    return text.replace("%SCENE%", document.strip())
+def template(name: str) -> str:
+    return (files("chromeball.exports") / "templates" / name).read_text(encoding="utf-8")
+
+
+def _filled(name: str, document: str) -> str:
+    return template(name).replace("%SCENE%", document.strip())
