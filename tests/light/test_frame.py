@@ -19,6 +19,7 @@ from chromeball.light.frame import (
     spot,
     turn,
 )
+from chromeball.light.rotation import rotate, yaw
 
 azimuths, elevations = st.floats(-3.14, 3.14), st.floats(-1.57, 1.57)
 
@@ -90,3 +91,11 @@ def test_srgb_round_trips_and_aces_converts_as_published():
     assert torch.allclose(linear_to_srgb(srgb_to_linear(ramp)), ramp, atol=1e-5)
     acescg = (0.713, 0.293, 0.165, 0.830, 0.128, 0.044, 0.32168, 0.33767)
     assert to_rec709(torch.eye(3), acescg)[0].tolist() == pytest.approx([1.705, -0.130, -0.024], abs=2e-3)
+
+
+def test_a_sun_is_rotated_in_inference_mode_too():
+    radiance = torch.ones(7, 14, 3)
+    radiance[2, 3] = 500
+    expected = rotate(radiance, yaw(40))
+    with torch.inference_mode():
+        assert rotate(radiance.clone(), yaw(40)).equal(expected)

@@ -33,6 +33,7 @@ def rotate(radiance: Tensor, rotation: Tensor) -> Tensor:
     return carried.add_(from_directions(len(radiance), lambda rays: along(rays @ rotation), radiance.device))
 
 
+@torch.inference_mode(False)  # a caller's inference mode would forbid the gradient below
 def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
     height = len(radiance)
     areas = solid_angles(height, radiance.device)[..., None]
