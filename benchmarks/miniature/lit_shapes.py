@@ -9,17 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from benchmarks.miniature.shapes import Shape, render_shapes
 from chromeball.files.hdr import write_hdr
 from chromeball.files.panoramas import list_panoramas
 from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import linear_to_srgb, to_bytes
-from chromeball.light.frame import resize
+from chromeball.light.frame import oriented, resize
 from chromeball.light.rotation import rotate
 from chromeball.probe.probe import Probe
 from chromeball.relighting.trained.maps import conditioning_map
-from chromeball.synthetic.shapes import Shape, render_shapes
-from chromeball.synthetic.snapshots import oriented
 
 SIZE = 32
 _DISTANCE = 6.0

@@ -13,9 +13,8 @@ from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA, to_bytes
 from chromeball.light.exposure import gain_to
-from chromeball.light.frame import resize
+from chromeball.light.frame import oriented, resize
 from chromeball.probe.probe import Probe
-from chromeball.synthetic.snapshots import oriented
 from chromeball.training.balls.staging import centred, tone_mapped
 
 PLACE = centred(canvas=64, size=24)

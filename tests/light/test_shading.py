@@ -6,12 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.miniature.shapes import Shape, render_shapes
 from chromeball.light.ball import BallView, disc, surface
 from chromeball.light.camera import Camera
 from chromeball.light.frame import angle_between, direction, directions, spot
 from chromeball.light.measures import contrast_stops, key_direction, sun_share
 from chromeball.light.shading import fresnel, ggx, irradiance, shade, transport
-from chromeball.synthetic.shapes import Shape, render_shapes
 
 UP = torch.tensor([0.0, 1, 0])
 

@@ -153,6 +153,11 @@ def turn(radiance: Tensor, yaw_degrees: float) -> Tensor:
     return radiance.roll(-round(yaw_degrees / 360 * radiance.shape[-2]), -2)
 
 
+def oriented(panorama: Tensor, yaw_degrees: float, mirrored: bool) -> Tensor:
+    """`turn`, of the panorama or of its mirror image."""
+    return turn(panorama.flip(-2) if mirrored else panorama, yaw_degrees)
+
+
 def spot(towards: Tensor, radius_degrees: float, height: int) -> Tensor:
     """A round, soft-edged source of unit energy, `(height, 2 * height)`; never narrower than the map resolves."""
     radius = max(math.radians(radius_degrees), 0.75 * math.pi / height)

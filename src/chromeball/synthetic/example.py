@@ -1,32 +1,23 @@
-"""An example photo whose true light is known: a few shapes on a paved square, under a sun to the right."""
+"""An example photo whose true light is known: a paved square, under a sun to the right."""
 
 import math
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.marks import Role
 from chromeball.files.outputs import Destination, encode_png
-from chromeball.files.pictures import to_image
 from chromeball.light.camera import Camera
-from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import angles, direction, directions, sample, spot
 from chromeball.light.measures import SUN_DEGREES
-from chromeball.synthetic.shapes import Shape, render_shapes
 
 CAMERA = Camera(65, 4 / 3, pitch_degrees=-12)
 SUN = direction(torch.tensor(math.radians(105)), torch.tensor(math.radians(38)))
-_SHAPES = (
-    Shape(True, (-2.1, -6.5), (0.55, 1.1, 0.55), (0.62, 0.55, 0.45), 30),
-    Shape(True, (2.3, -5.6), (0.5, 0.4, 0.5), (0.5, 0.14, 0.08), 35),
-    Shape(False, (0.6, -7.5), (0.6, 0.6, 0.6), (0.7, 0.7, 0.68), gloss=0.04),
-    Shape(False, (-1.1, -3.7), (0.28, 0.28, 0.28), (0.08, 0.2, 0.45), gloss=0.04),
-    Shape(True, (3.6, -11), (0.3, 1.7, 0.3), (0.62, 0.55, 0.45), 20),
-)
+PHOTO_FILE = Path(__file__).with_name("example.jpg")
+"""Rendered by `benchmarks/example_scene.py`."""
 
 
 def example_panorama(height: int) -> Tensor:
@@ -59,10 +50,8 @@ def example_panorama(height: int) -> Tensor:
 
 
 def example_photo(width: int = 640) -> Image.Image:
-    size = (width * 9 // 8, width * 3 // 2)
-    linear = render_shapes(example_panorama(width * 2), CAMERA, _SHAPES, size, 12, torch.Generator().manual_seed(0))
-    linear = F.interpolate(linear.permute(2, 0, 1)[None], (width * 3 // 4, width), mode="bilinear", antialias=True)
-    return to_image(to_bytes(linear_to_srgb(linear[0].permute(1, 2, 0))))
+    with Image.open(PHOTO_FILE) as photo:
+        return photo.resize((width, width * 3 // 4), Image.Resampling.LANCZOS)
 
 
 def save_example(path: Path, force: bool) -> Path:

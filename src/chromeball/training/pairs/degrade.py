@@ -10,9 +10,9 @@ from torch import Tensor
 from chromeball.estimators.shading import SIDE
 from chromeball.light.colour import luminance
 from chromeball.light.exposure import percentile
+from chromeball.light.frame import oriented
 from chromeball.light.shading import ggx, shade, transport
 from chromeball.relighting.trained.maps import conditioning_map, map_normals, shading_at
-from chromeball.synthetic.snapshots import oriented
 
 ALBEDOS = {"original": 30, "learned": 20 + 10 + 10, "l1": 15, "l0": 15}
 """With their probabilities. One model stands in for the supplement's three learned methods."""

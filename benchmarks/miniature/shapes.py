@@ -1,7 +1,4 @@
-"""Boxes and ellipsoids standing on a panorama's ground, lit by it and casting shadows.
-
-Crops of panoramas show few nearby objects. These supply the shading and shadows that real photos are full of.
-"""
+"""Boxes and ellipsoids standing on a panorama's ground, lit by it and casting shadows."""
 
 import math
 from collections.abc import Sequence
