@@ -26,7 +26,7 @@ import torch
 from chromeball import estimate_folder
 from chromeball.batch.jobs import Place
 from chromeball.batch.table import Table
-from chromeball.estimators.instant.backbone import input_size
+from chromeball.estimators.instant.inputs import input_size
 from chromeball.files.hashes import stat_hash
 from chromeball.files.hdr import read_hdr
 from chromeball.files.pictures import to_image

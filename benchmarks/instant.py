@@ -13,22 +13,22 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from chromeball.estimators.instant.backbone import Backbone, input_size
+from chromeball.estimators.instant.head import Head
+from chromeball.training.instant.examples import collect
+from chromeball.training.instant.targets import Targets
 from PIL import Image
 
 import chromeball
 from benchmarks.batch import bare_backbone
 from benchmarks.scenes import FOLDS, split
-from chromeball.estimators.instant.backbone import Backbone, input_size
 from chromeball.estimators.instant.engine import save_head
-from chromeball.estimators.instant.head import Head
 from chromeball.evaluation.evaluate import score
 from chromeball.evaluation.protocols import PROTOCOLS, take_photo
 from chromeball.light.frame import angle_between, turn
 from chromeball.light.measures import key_direction
 from chromeball.synthetic.example import example_photo
-from chromeball.training.instant.examples import collect
 from chromeball.training.instant.recipe import fit
-from chromeball.training.instant.targets import Targets
 
 CPU = torch.device("cpu")
 

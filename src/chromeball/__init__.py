@@ -36,7 +36,7 @@ _HOMES = {
     "resize": "probe.lighting",
     "save_preview": "probe.preview",
     "train_exposure": "training.balls.lora",
-    "train_instant": "training.instant.recipe",
+    "train_instant": "training.instant.train",
     "train_relight": "training.relight.recipe",
     "train_turbo": "training.balls.lora",
     "turbo_dataset": "training.balls.turbo",

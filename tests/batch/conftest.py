@@ -71,11 +71,11 @@ def rows(out):
 @pytest.fixture
 def guessed(monkeypatch):
     """The names in each batch that reached the models."""
-    batches, guess = [], InstantEngine._guess
+    batches, predict = [], InstantEngine.predict
 
-    def noting(self, photos):
+    def noting(self, photos, positions):
         batches.append([photo.name for photo in photos])
-        return guess(self, photos)
+        return predict(self, photos, positions)
 
-    monkeypatch.setattr(InstantEngine, "_guess", noting)
+    monkeypatch.setattr(InstantEngine, "predict", noting)
     return batches

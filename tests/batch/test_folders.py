@@ -11,11 +11,14 @@ import pandas
 import pytest
 import torch
 from PIL import ExifTags, Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 import chromeball
 from chromeball import ChromeballError, Estimator, Probe, progress
 from chromeball.batch.table import Table
-from chromeball.estimators.instant.engine import SHIPPED_HEAD, InstantEngine, load_head, save_head
+from chromeball.estimators.instant.engine import InstantEngine
+from chromeball.estimators.instant.heads import SHIPPED_HEAD
 from chromeball.synthetic.example import example_photo
 
 BOTH = pytest.mark.parametrize("table_only", [False, True])
@@ -112,16 +115,15 @@ def test_a_moved_tree_keeps_its_results(estimate, shoot, out, guessed, table_onl
 
 @BOTH
 def test_a_change_of_settings_or_of_weights_is_redone(estimate, shoot, rows, tmp_path, table_only):
-    head, photos = load_head(SHIPPED_HEAD), shoot / "deep/er"
-    save_head(head, tmp_path / "head.safetensors")
+    head, photos = load_file(SHIPPED_HEAD), shoot / "deep/er"
+    metadata = safe_open(SHIPPED_HEAD, "pt").metadata()
+    save_file(head, tmp_path / "head.safetensors", metadata)
     options = {"table_only": table_only}
     for change in ({}, {"fov": 40}, {"fov": None}, {"width": 32}, {"head": tmp_path / "head.safetensors"}):
         options |= change
         assert (estimate(photos, **options), estimate(photos, **options)) == ((1, 0, 0), (0, 1, 0))
         assert (rows()["c.png"]["fov_degrees"] == 40) == (options.get("fov") == 40)
-    for parameter in head.parameters():
-        parameter.data *= 1.01
-    save_head(head, tmp_path / "head.safetensors")
+    save_file({name: 1.01 * values for name, values in head.items()}, tmp_path / "head.safetensors", metadata)
     assert estimate(photos, **options) == (1, 0, 0)
 
 
@@ -205,7 +207,7 @@ def test_an_impossible_batch_gets_one_line(run, photo, wrong):
 def test_stages_overlap_and_the_work_in_hand_does_not_grow(estimate, shoot, out, write_photo, monkeypatch):
     for index in range(12):
         write_photo(shoot / f"more/{index}.jpg", index, (48, 16))
-    read, add, guess = Estimator.read, Table.add, InstantEngine._guess
+    read, add, guess = Estimator.read, Table.add, InstantEngine.predict
     reads, leads, files, second_read = [], [], set(), threading.Event()
 
     def reading(*arguments):
@@ -224,7 +226,7 @@ def test_stages_overlap_and_the_work_in_hand_does_not_grow(estimate, shoot, out,
         files.add(table.path.stat().st_ino)
 
     monkeypatch.setattr(Estimator, "read", reading)
-    monkeypatch.setattr(InstantEngine, "_guess", guessing)
+    monkeypatch.setattr(InstantEngine, "predict", guessing)
     monkeypatch.setattr(Table, "add", adding)
     with cores(1):
         assert estimate(batch_size=1, table_only=True) == (16, 0, 0)

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from chromeball import ChromeballError, Probe
-from chromeball.estimators.instant.engine import SHIPPED_HEAD
+from chromeball.estimators.instant.heads import SHIPPED_HEAD
 from chromeball.files.hdr import read_attribute, write_hdr
 from chromeball.files.outputs import read_recipe
 

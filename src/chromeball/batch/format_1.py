@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from chromeball.estimators.engine import Position
-from chromeball.estimators.instant.engine import SHIPPED_HEAD
+from chromeball.estimators.instant.heads import SHIPPED_HEAD
 from chromeball.estimators.settings import Settings
 from chromeball.files.hashes import digest, format_1_hash
 

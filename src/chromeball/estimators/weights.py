@@ -3,13 +3,13 @@
 import secrets
 from pathlib import Path
 
-from chromeball.estimators.instant.engine import SHIPPED_HEAD
+from chromeball.estimators.instant.heads import SHIPPED_HEAD, backbone_for
 from chromeball.estimators.painted.checkpoints import job_checkpoints
 from chromeball.estimators.settings import Settings
 from chromeball.files.hashes import weights_hash
 from chromeball.models.fetch import spellings
 from chromeball.models.surfaces import surface_checkpoints
-from chromeball.models.table import DINOV2, Checkpoint
+from chromeball.models.table import Checkpoint
 
 
 def own_file_hashes(settings: Settings) -> dict[str, str]:
@@ -30,7 +30,7 @@ def method_checkpoints(settings: Settings) -> list[Checkpoint]:
     """Every published model that an estimate with these settings loads, the finish step's included."""
     if settings.method == "shading":
         return surface_checkpoints(has_normals=settings.normals is not None, has_albedo=settings.albedo is not None)
-    return job_checkpoints(settings) if settings.paints else [DINOV2]
+    return job_checkpoints(settings) if settings.paints else [backbone_for(settings.head)]
 
 
 def _replaced_files(checkpoint: Checkpoint, folder: Path) -> dict[str, str]:

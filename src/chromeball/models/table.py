@@ -70,6 +70,11 @@ EXPOSURE_LORA = Checkpoint(
     {LORA_FILE: "6bf601e30c08ce4f1eea6e09e1780bd8ba2588986eaee8379672350707dcddaa"},
 )
 DINOV2 = Checkpoint(
+    "facebook/dinov2-base",
+    "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    {"config.json": None, "model.safetensors": "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841"},
+)
+DINOV2_SMALL = Checkpoint(
     "facebook/dinov2-small",
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     {"config.json": None, "model.safetensors": "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1"},

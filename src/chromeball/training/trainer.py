@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
@@ -25,13 +25,23 @@ from chromeball.errors import explain_out_of_memory, require
 from chromeball.files.hashes import digest
 from chromeball.models.devices import choose_device, describe
 from chromeball.progress import log
-from chromeball.training.dataset import Dataset
 from chromeball.training.records import seed_from
 from chromeball.training.runs import Run
 from chromeball.training.samples import Sample
 from chromeball.training.settings import Training
 
 _FROZEN_TYPES = {"no": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class Samples(Protocol):
+    """What a run trains on, such as a `Dataset`."""
+
+    digest: str
+
+    def __len__(self) -> int: ...
+
+    def draw(self, seed: int, position: int) -> Sample:
+        """The sample at a position of an endless order."""
 
 
 class Recipe(nn.Module):
@@ -43,6 +53,10 @@ class Recipe(nn.Module):
     def forward(self, samples: list[Sample], generator: torch.Generator) -> dict[str, Tensor]:
         """Mean losses of a batch. `loss` is minimised, and all are logged. The generator is on the CPU."""
         raise NotImplementedError
+
+    def begin_step(self, done: int, steps: int) -> float:
+        """Called before each update, with how many are done. Gives the share of the learning rate to use for it."""
+        return 1.0
 
     def pictures(self) -> Image.Image | None:
         """What the model makes at present."""
@@ -56,7 +70,7 @@ def train(
     folder: Path,
     kind: str,
     load: Callable[[torch.device, torch.dtype], Recipe],
-    data: Dataset,
+    data: Samples,
     options: Training,
     outputs: Sequence[str],
     half: str = "fp16",
@@ -136,6 +150,9 @@ class _Learner:
 
     def update(self, batches: Iterator[tuple[int, list[Sample]]]) -> dict[str, float]:
         accelerator, options, rows = self.accelerator, self.options, []
+        rate = options.learning_rate * self.recipe.begin_step(self.done, options.steps)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
         for left in reversed(range(options.accumulation)):
             number, samples = next(batches)
             _seed(accelerator.device, seed_from(options.seed, "dropout", number))
@@ -173,7 +190,7 @@ class _Learner:
         self.done = state["step"]
 
 
-def _loop(learner: _Learner, run: Run, data: Dataset, options: Training) -> None:
+def _loop(learner: _Learner, run: Run, data: Samples, options: Training) -> None:
     accelerator, main = learner.accelerator, learner.accelerator.is_main_process
     each_step = options.accumulation * accelerator.num_processes
     first = learner.done * each_step + accelerator.process_index
@@ -203,7 +220,7 @@ def _loop(learner: _Learner, run: Run, data: Dataset, options: Training) -> None
                     recent = []
 
 
-def _batches(data: Dataset, options: Training, numbers: range) -> Iterator[tuple[int, list[Sample]]]:
+def _batches(data: Samples, options: Training, numbers: range) -> Iterator[tuple[int, list[Sample]]]:
     """Each is read while the one before it trains."""
 
     def read(number: int) -> tuple[int, list[Sample]]:

@@ -1,1 +1,1 @@
-"""`instant`: a small head of our own on a frozen DINOv2."""
+"""`instant`: a small network of our own on DINOv2."""

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from chromeball.estimators.instant.heads import backbone_for
 from chromeball.estimators.settings import Settings
 from chromeball.models.fetch import fetch
-from chromeball.models.table import CONTROLNET, DEPTH, DINOV2, EXPOSURE_LORA, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
+from chromeball.models.table import CONTROLNET, DEPTH, EXPOSURE_LORA, SDXL, SDXL_VAE, TURBO_LORA, Checkpoint
 
 
 def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
@@ -24,7 +25,7 @@ def checkpoints(settings: Settings) -> dict[str, Checkpoint]:
 
 def job_checkpoints(settings: Settings) -> list[Checkpoint]:
     """Those too that the finish step loads."""
-    return [*checkpoints(settings).values(), *([DINOV2] if settings.finish else [])]
+    return [*checkpoints(settings).values(), *([backbone_for(settings.head)] if settings.finish else [])]
 
 
 def locate(settings: Settings) -> dict[str, Path]:

@@ -1,132 +1,114 @@
-"""Trains the head of `instant` on a folder of panoramas."""
+"""What `train instant` learns, for the one trainer."""
 
-import os
-from functools import lru_cache
+import math
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from chromeball.errors import ChromeballError, require
-from chromeball.estimators.instant.backbone import FEATURES, MAX_TOKENS, Backbone, Patches
-from chromeball.estimators.instant.engine import HEAD_FILE, save_head
-from chromeball.estimators.instant.head import Head, Member
-from chromeball.files.atomic import check_writable
-from chromeball.files.panoramas import list_panoramas
-from chromeball.light.frame import resize
-from chromeball.models.devices import GB, choose_device, free_memory
-from chromeball.probe.probe import Probe
-from chromeball.progress import log, track
-from chromeball.training.instant.examples import QUANTUM, Examples, collect
-from chromeball.training.instant.targets import Targets
+from chromeball.estimators.instant.heads import head_bytes
+from chromeball.estimators.instant.inputs import FINE_TOKENS, TOKENS, input_size
+from chromeball.estimators.instant.network import Network, Prediction
+from chromeball.estimators.instant.pixel_head import CELLS
+from chromeball.files.outputs import Destination
+from chromeball.models.dinov2 import PATCH, Dinov2
+from chromeball.training.dataset import Dataset
+from chromeball.training.instant.developing import develop
+from chromeball.training.instant.dice import Dice
+from chromeball.training.instant.losses import WEIGHTS, losses
+from chromeball.training.instant.panoramas import PanoramaBank
+from chromeball.training.instant.renders import PHOTOS_PER_SCENE, Renders
+from chromeball.training.instant.views import Views, views_of_panoramas, views_of_renders
+from chromeball.training.records import seed_from
+from chromeball.training.samples import Sample
+from chromeball.training.trainer import Recipe
 
-_BATCH = 48
-_TOKENS = 48
-"""Of a photo's patches, a step sees this many."""
-_CAMERA_DOUBT = (8.0, 4.0, 1.5)
-"""Degrees of field of view, pitch and roll by which the second stage's camera is made wrong, as an estimate will be."""
-_CAMERA_WEIGHTS = (0.04, 0.06, 0.1)
-
-
-def train_instant(
-    panoramas: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    photos: int = 12_288,
-    steps: int = 1_000,
-    members: int = 5,
-    seed: int = 0,
-    device: str | None = None,
-    models: str | os.PathLike[str] | None = None,
-    force: bool = False,
-) -> Path:
-    """Writes `output/head.safetensors`, for `Estimator(head=...)`. The defaults made the shipped head.
-
-    The panoramas must be level. `photos` are taken of them in all, and each of the `members` trains for `steps`.
-    """
-    path, chosen = Path(output) / HEAD_FILE, choose_device(device)
-    require(min(photos, steps, members) >= 1, "--photos, --steps and --members must be at least 1")
-    require(force or not path.exists(), f"{path}: already exists; use another -o, or --force to replace it")
-    needed, free = photos * MAX_TOKENS * FEATURES * 1.2, free_memory(torch.device("cpu"))
-    require(
-        needed < free,
-        f"{photos} photos need {needed / GB:.1f} GB of memory, and {free / GB:.1f} is free; lower --photos",
-    )
-    check_writable(path)
-    scenes = Scenes(Path(panoramas))
-    examples, spread = collect(
-        scenes.load, len(scenes.paths), photos, Backbone(Path(models) if models else None, chosen), seed
-    )
-    targets = Targets(examples, scenes.load, chosen)
-    save_head(
-        Head([fit(examples, targets, torch.arange(photos), steps, seed + index) for index in range(members)], spread),
-        path,
-    )
-    return path
+_ASPECTS = {4 / 3: 9, 3 / 2: 3, 16 / 9: 2, 1.0: 1.5, 3 / 4: 2.5, 2 / 3: 1, 9 / 16: 0.6, 2.6: 0.4}
+"""With their weights."""
+_FINE_SHARE = 0.2
+"""Of the steps, which see fewer photos in more detail."""
+_REAL_STEPS, _REAL_SHARE, _REAL_RATE = 150, 0.4, 0.2
+"""The last stage: its steps, the share of its photos that are of panoramas, and its share of the learning rate."""
+_CAMERA_DOUBT = (5.0, 2.0, 0.7)
+"""Degrees by which a known field of view, pitch and roll are made wrong."""
 
 
-class Scenes:
-    """A folder's usable panoramas. Others are named and skipped."""
+class PhotoRows:
+    """The photos are all on the device already, so a sample only names one."""
 
-    def __init__(self, folder: Path) -> None:
-        self.read = lru_cache(maxsize=400)(self._read)
-        self.paths = []
-        for path in track(list_panoramas(folder).values(), "reading the panoramas"):
-            try:
-                require(self.read(path).max() > 0, f"{path}: is all black")
-                self.paths.append(path)
-            except ChromeballError as error:
-                log.warning("skipped %s", error)
-        require(self.paths, f"{folder}: holds no usable panorama")
+    def __init__(self, scenes: Dataset) -> None:
+        self.digest, self._count = scenes.digest, len(scenes) * PHOTOS_PER_SCENE
 
-    def load(self, index: int) -> Tensor:
-        return self.read(self.paths[index])
+    def __len__(self) -> int:
+        return self._count
 
-    @staticmethod
-    def _read(path: Path) -> Tensor:
-        radiance = Probe.load(path).tensor
-        return resize(radiance, min(len(radiance), 512))
+    def draw(self, seed: int, position: int) -> Sample:
+        return {"row": seed_from(seed, position) % self._count}
 
 
-def fit(examples: Examples, targets: Targets, rows: Tensor, steps: int, seed: int) -> Member:
-    """One member, trained on those rows of the examples."""
-    device = targets.truths["key"].device
-    torch.manual_seed(seed)
-    member = Member().to(device)
-    average = AveragedModel(member, multi_avg_fn=get_ema_multi_avg_fn(max(0.0, 1 - 8 / steps)))
-    groups = [
-        {"params": [each for each in member.parameters() if (each.ndim == 2) == decays], "weight_decay": 0.1 * decays}
-        for decays in (True, False)
-    ]
-    optimiser = torch.optim.AdamW(groups, 2e-3, (0.9, 0.98), fused=True)
-    rate = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 50, 1.52 - 1.5 * step / steps, 1))
-    for _ in track(range(steps), "training"):
-        batch = rows[torch.randint(len(rows), (_BATCH,))]
-        camera = examples.camera[batch].to(device)
-        reading = member.read(_disguised(examples, batch, device))
-        sky = member.light(reading, camera + camera.new_tensor(_CAMERA_DOUBT) * torch.randn_like(camera))
-        loss = (
-            targets.loss(sky, batch.to(device))
-            + ((reading.camera - camera).abs() @ camera.new_tensor(_CAMERA_WEIGHTS)).mean()
-        )
-        require(loss.isfinite(), "training gave NaN; check the panoramas")
-        optimiser.zero_grad()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(member.parameters(), 2)
-        optimiser.step()
-        rate.step()
-        average.update_parameters(member)
-    log.info("trained a member: last loss %.2f", loss.item())
-    return average.module.cpu().eval()  # type: ignore[return-value]
+class InstantRecipe(Recipe):
+    """Learns from rendered photos, and only at the end from the real panoramas, which it would soon know by heart."""
+
+    def __init__(
+        self, backbone: Dinov2, dtype: torch.dtype, renders: Renders, panoramas: PanoramaBank, head: Destination
+    ) -> None:
+        super().__init__()
+        self.backbone, self.dtype, self.renders, self.panoramas = backbone, dtype, renders, panoramas
+        self.device = renders.sun.device
+        self.network = Network(backbone).to(self.device)
+        self.head, self.real_share = head, 0.0
+
+    def begin_step(self, done: int, steps: int) -> float:
+        """In each stage the learning rate rises, and then falls to zero."""
+        real_steps = min(_REAL_STEPS, math.ceil(steps / 2))
+        rendered_steps = steps - real_steps
+        if done < rendered_steps:
+            self.real_share = 0.0
+            return min((done + 1) / min(150, 0.1 * rendered_steps), 1, (1 - done / rendered_steps) / 0.6)
+        self.real_share = _REAL_SHARE
+        progress = (done - rendered_steps + 0.5) / real_steps
+        return _REAL_RATE * min(progress / 0.1, (1 - progress) / 0.9)
+
+    def forward(self, samples: list[Sample], generator: torch.Generator) -> dict[str, Tensor]:
+        aspect = list(_ASPECTS)[int(torch.multinomial(torch.tensor(list(_ASPECTS.values())), 1, generator=generator))]
+        tokens = FINE_TOKENS if torch.rand((), generator=generator) < _FINE_SHARE else TOKENS
+        rows = [sample["row"] for sample in samples[: math.ceil(len(samples) * TOKENS / tokens)]]
+        dice = Dice(len(rows), generator, self.device)
+        with torch.autocast(self.device.type, enabled=False):
+            photos, views = self.take_photos(rows, aspect, tokens, dice, generator)
+            prediction = self.predict(photos, aspect, _partly_known(views.camera, dice))
+            means = {name: values.mean() for name, values in losses(prediction, views).items()}
+        return {"loss": torch.stack([WEIGHTS[name] * mean for name, mean in means.items()]).sum(), **means}
+
+    @torch.no_grad()
+    def take_photos(
+        self, rows: list[int], aspect: float, tokens: int, dice: Dice, generator: torch.Generator
+    ) -> tuple[Tensor, Views]:
+        """Of those rows of the renders, but for a share that is of real panoramas instead."""
+        width, height = input_size(aspect, tokens)
+        cells = (height // PATCH * CELLS, width // PATCH * CELLS)
+        real = math.ceil(self.real_share * len(rows))
+        parts = []
+        if rendered := rows[real:]:
+            chosen, throws = torch.tensor(rendered, device=self.device), Dice(len(rendered), generator, self.device)
+            parts.append(views_of_renders(self.renders, chosen, aspect, cells, throws))
+        if real:
+            parts.append(views_of_panoramas(self.panoramas, aspect, cells, Dice(real, generator, self.device)))
+        views = Views(*map(torch.cat, zip(*parts, strict=True)))
+        return develop(views.mirrored(dice.happens(0.5)), (height, width), dice)
+
+    def predict(self, photos: Tensor, aspect: float, known_camera: Tensor) -> Prediction:
+        adapted = self.network.adapt(self.backbone, self.dtype)
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            return self.network(adapted, photos, photos.new_full((len(photos),), aspect), known_camera)
+
+    def export(self, folder: Path) -> None:
+        with self.head.writing() as staged:
+            staged[self.head.files[0]].write_bytes(head_bytes(self.network))
 
 
-def _disguised(examples: Examples, batch: Tensor, device: torch.device) -> Patches:
-    """Some patches of each photo, with their features shifted as a whole, which hides which scene it is."""
-    chosen = batch[:, None], torch.rand(len(batch), MAX_TOKENS).topk(_TOKENS).indices
-    features, colours, points = (part[chosen].to(device).float() for part in examples[:3])
-    gains = F.dropout(torch.full_like(features[:, :1], QUANTUM), 0.3)
-    means = features.mean(1, keepdim=True) * gains
-    shifts = 0.5 * (means.roll(1, 0) - means.roll(2, 0)) + 0.6 * torch.randn_like(means)
-    return Patches(torch.addcmul(shifts, features, gains), colours, points)
+def _partly_known(camera: Tensor, dice: Dice) -> Tensor:
+    """The light is learnt from the network's own camera, from a known lens, and from a nearly right camera."""
+    doubted = camera + camera.new_tensor(_CAMERA_DOUBT) * dice.noise(*camera.shape)
+    knowledge = dice.uniform(0, 1)[:, None]
+    return doubted.where(knowledge < camera.new_tensor([0.6, 0.35, 0.35]), math.nan)

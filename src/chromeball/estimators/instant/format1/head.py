@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from chromeball.estimators.instant.backbone import FEATURES, Patches
-from chromeball.estimators.instant.sky import COLUMNS, ROWS, Sky, node_directions, node_weights
+from chromeball.estimators.instant.format1.backbone import FEATURES, Patches
+from chromeball.estimators.instant.format1.sky import COLUMNS, ROWS, Sky, node_directions, node_weights
 from chromeball.light.camera import levelling, rays_through
 
 _TYPICAL_CAMERA = (70.0, 0.0, 0.0)

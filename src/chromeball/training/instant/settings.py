@@ -1,0 +1,44 @@
+"""The options of `train instant`. Imports nothing heavy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chromeball.estimators.settings import check_ranges
+from chromeball.training.options import TrainingOptions
+from chromeball.training.settings import Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstantTraining(Training):
+    assets: Path | None = None
+    """A folder of .glb meshes and .jpg or .png textures for the rendered scenes. Without it they use our own."""
+    photos: int = 4096
+    """How many photos to render. A thousand take 0.37 GB of disk, and as much of the device's memory."""
+    from_scratch: bool = False
+    """Start from the published DINOv2 alone, and not from the shipped head. It needs a GPU and many more steps."""
+    steps: int = 500
+    """Updates in all."""
+    batch_size: int = 16
+    """Photos in each update."""
+    learning_rate: float = 1e-4
+    """AdamW's, at its peak."""
+    weight_decay: float = 0.05
+    """AdamW's."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_ranges(self, {"photos": (1, 10**8)})
+        object.__setattr__(self, "assets", None if self.assets is None else Path(self.assets))
+
+    def recorded(self) -> dict[str, Any]:
+        """The schedule depends on the steps, and the assets count by their contents, in the dataset."""
+        return super().recorded() | {"steps": self.steps, "assets": None}
+
+
+class InstantOptions(TrainingOptions, total=False):
+    """The fields of `InstantTraining`."""
+
+    assets: Path | None
+    photos: int
+    from_scratch: bool
