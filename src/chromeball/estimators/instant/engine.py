@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 import torch
 
@@ -30,10 +31,7 @@ class InstantEngine:
 
     @cached_property
     def model(self) -> Model:
-        path = head_path(self.settings.head)
-        kind = Format1Model if head_format(path) == 1 else InstantModel
-        (folder,) = fetch([backbone_for(path)], self.settings.models)
-        return kind(path, Dinov2(folder, self.device), self.device)
+        return load_model(self.settings.head, self.device, self.settings.models)
 
     def read(self, source: PhotoSource) -> Photo:
         return read_photo(source, max(320, self.settings.width // 3))
@@ -55,3 +53,18 @@ class InstantEngine:
         for indices in shapes.values():
             evidence.update(zip(indices, self.model([photos[index] for index in indices]), strict=True))
         return [evidence[index] for index in range(len(photos))]
+
+
+def load_model(head: Path | None, device: torch.device, models: Path | None) -> Model:
+    """The shipped head's is kept, so that an estimate, the scene's maps and later calls all share one load."""
+    path = head_path(head)
+    (backbone,) = fetch([backbone_for(path)], models)
+    return (_load if head else _load_once)(path, backbone, device)
+
+
+def _load(head: Path, backbone: Path, device: torch.device) -> Model:
+    kind = Format1Model if head_format(head) == 1 else InstantModel
+    return kind(head, Dinov2(backbone, device), device)
+
+
+_load_once = lru_cache(maxsize=1)(_load)
