@@ -89,7 +89,7 @@ def _predicted_key(evidence: Evidence, smooth: Tensor, view: View, outdoors: boo
     light = light.rotated(view.camera.to_level().T)
     was_seen = key.towards is not None
     if not is_sunny(key):
-        return light if was_seen else place_soft(light, view)
+        return light if was_seen else place_soft(light, view, outdoors)
     sun = light if was_seen else place_sun(light, view)
     return warm_sun(sun, smooth, view) if outdoors else sun
 

@@ -1,6 +1,7 @@
 """Keeps a key light off the parts of the photo that show there is no light."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -12,6 +13,8 @@ from chromeball.light.frame import directions, energy
 from chromeball.light.lights import Light
 
 _HEIGHT = 64
+_WIDEST_INDOORS_DEGREES = 28.0
+"""A predicted size also holds the doubt about where a window is. Drawn that wide, it would look like fog."""
 _FARTHEST_SOFT_DEGREES = 15
 """A phone's tone curve can leave a window unclipped, so the photo overrules a soft key only this far."""
 
@@ -29,11 +32,13 @@ def place_sun(sun: Light, view: View) -> Light:
     return pointed(sun, rays[(nearness + 2 * is_allowed).argmax()])
 
 
-def place_soft(light: Light, view: View) -> Light | None:
+def place_soft(light: Light, view: View, outdoors: bool) -> Light | None:
     """Moved and narrowed a little, if its disc then hides less of what the photo shows to be dim or has measured.
 
     None if an HDR photo holds much of that light already.
     """
+    if not outdoors and light.angular_diameter_degrees > _WIDEST_INDOORS_DEGREES:
+        light = replace(light, angular_diameter_degrees=_WIDEST_INDOORS_DEGREES)
     rays, towards = directions(_HEIGHT), torch.tensor(light.direction)
     radius = math.radians(light.angular_diameter_degrees) / 2
     if view.excess is None:

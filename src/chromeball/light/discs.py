@@ -9,6 +9,11 @@ from torch import Tensor
 from chromeball.light.frame import rows_near, solid_angles, texel_direction
 from chromeball.light.lights import Light
 
+_WIDEST_CRISP = math.radians(8)
+_SOFTEST = math.radians(40)
+_SOFTNESS = 1.7
+"""A wider disc stands for a window or a bright patch of sky. Its edge is blurred by this times its further radius."""
+
 
 def add_light(radiance: Tensor, light: Light) -> Tensor:
     """A copy of the map with the light in it. The energy that it gains does not depend on its size."""
@@ -39,7 +44,22 @@ def remove_light(radiance: Tensor, light: Light, rounding: float = 0.0) -> Tenso
 
 def energy_per_irradiance(diameter_degrees: float) -> float:
     """Above 1 for a wide disc, whose rim falls at a slant on a surface that faces its centre."""
-    return 2 / (1 + math.cos(math.radians(diameter_degrees) / 2))
+    radius = math.radians(diameter_degrees) / 2
+    edge = _soft_edge(radius)
+    if edge <= 0:
+        return 2 / (1 + math.cos(radius))
+    offsets = torch.linspace(0, radius + edge / 2, 256, dtype=torch.float64)
+    rings = _coverage(offsets, radius, edge) * offsets.sin()
+    return float(rings.sum() / (rings @ offsets.cos().clamp(min=0)))
+
+
+def _soft_edge(radius: float) -> float:
+    return min(_SOFTNESS * (radius - _WIDEST_CRISP), _SOFTEST)
+
+
+def _coverage(offsets: Tensor, radius: float, edge: float) -> Tensor:
+    """From 1 to 0, as the angle from a disc's centre crosses its edge."""
+    return ((radius - offsets) / edge + 0.5).clamp(0, 1)
 
 
 def _disc(light: Light, height: int) -> tuple[slice, Tensor]:
@@ -50,11 +70,12 @@ def _disc(light: Light, height: int) -> tuple[slice, Tensor]:
     texel = math.pi / height
     radius = max(math.radians(light.angular_diameter_degrees) / 2, 0.6 * texel)
     towards = F.normalize(torch.tensor(light.direction, dtype=torch.float64), dim=0)
-    rows = rows_near(towards, radius + texel, height)
+    edge = max(texel, _soft_edge(radius))
+    rows = rows_near(towards, radius + max(texel, edge / 2), height)
     centres = torch.arange(2 * height, dtype=torch.float64) + 0.5
     rays = texel_direction(centres[:height, None][rows], centres, height)
     offsets = (rays @ towards).clamp(-1, 1).acos()
-    coverage = ((radius - offsets) / texel + 0.5).clamp(0, 1)
+    coverage = _coverage(offsets, radius, edge)
     area = (coverage * solid_angles(height)[rows]).sum()
     profile = coverage * (energy_per_irradiance(light.angular_diameter_degrees) / area)
     return rows, profile.float()[..., None] * torch.tensor(light.irradiance, dtype=torch.float32)

@@ -18,6 +18,7 @@ from chromeball.light.discs import add_light
 from chromeball.light.frame import Texels, directions, enlarge, resize, resize_part, rotated
 from chromeball.light.lights import Light
 
+_MIRROR = torch.diag(torch.tensor([-1.0, 1, 1]))
 _FINEST = 512
 """The height of the largest map whose detail is not simply enlarged."""
 _MARGIN = 1.5
@@ -51,10 +52,14 @@ def add_detail(smooth: Tensor, key: Light | None, view: View, pixels: PixelMaps 
     if is_mirrored:
         mirrored = replace(camera, roll_degrees=-camera.roll_degrees)
         swatches = cut_swatches(picture.flip(2), lights.flip(1), _flipped(ground), mirrored, outdoors)
+        light, to_scenery = level.flip(1), _MIRROR @ camera.to_level()
     else:
         swatches = cut_swatches(picture, lights, ground, camera, outdoors)
-    build = scenery.landscape if outdoors else scenery.room
-    planes = build(swatches, level.flip(1) if is_mirrored else level, height)
+        light, to_scenery = level, camera.to_level()
+    if outdoors:
+        planes = scenery.landscape(swatches, light, height)
+    else:
+        planes = scenery.room(swatches, light, key and key.rotated(to_scenery), height)
     planes = planes.flip(2) if is_mirrored else planes
     detailed = rotated(planes.permute(1, 2, 0), camera.to_level().T).contiguous()
 

@@ -1,13 +1,18 @@
 """A level panorama of a place like the photo's, as planes. Its edges and textures matter, and not its broad light."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.finish.detail import layouts
-from chromeball.finish.detail.room import FLOOR, empty_room, turned
+from chromeball.finish.detail.room import FLOOR, empty_room, main_window
 from chromeball.finish.detail.swatches import Patch, Swatches
+from chromeball.light.frame import angles
+from chromeball.light.lights import Light
 
+_NARROWEST_WINDOW_DEGREES = 12
 _FOOT = -0.07
 """The slope at which an outdoor backdrop meets the ground."""
 _MOST_TEXTURE = 0.55
@@ -27,11 +32,17 @@ def landscape(swatches: Swatches, light: Tensor, height: int) -> Tensor:
     return scenery
 
 
-def room(swatches: Swatches, light: Tensor, height: int) -> Tensor:
-    """Its main window is where the level map `light` is brightest along the walls, and as bright as that suggests."""
+def room(swatches: Swatches, light: Tensor, key: Light | None, height: int) -> Tensor:
+    """Its main window is around a wide, low key, or else where the map `light` is brightest. Both are level."""
     along_walls = light[len(light) // 3 : len(light) // 2].mean((0, 2))
     peak, column = along_walls.max(0)
-    shell = turned(empty_room(height), round((int(column) + 0.5) * height / len(light)) - height)
+    azimuth, elevation, radius = ((int(column) + 0.5) / len(light) - 1) * math.pi, 0.25, 0.33
+    if key and key.angular_diameter_degrees > _NARROWEST_WINDOW_DEGREES and abs(key.direction[1]) < 0.7:
+        azimuth, elevation = map(float, angles(torch.tensor(key.direction)))
+        radius = 0.7 * math.radians(key.angular_diameter_degrees)  # out to where its soft edge ends
+    turn = round(azimuth / math.pi * height)
+
+    shell = empty_room(height, turn)
     wall = torch.lerp(swatches.wall, swatches.wall.mean(), 0.3)[:, None, None]
     scenery = shell.paint * wall
     lower = slice(height // 2, None)
@@ -39,9 +50,9 @@ def room(swatches: Swatches, light: Tensor, height: int) -> Tensor:
     _stand_backdrop(scenery, swatches, shell.layout, FLOOR, 1.3 if swatches.shows_horizon else 0.5)
 
     glass = torch.lerp(wall, wall.mean(), 0.5)
-    rows = slice(height // 4, 9 * height // 16)
-    scenery[:, rows].lerp_(glass * (1.5 * peak / along_walls.median()).clamp(2.5, 6), shell.window[rows])
-    scenery[:, rows].lerp_(glass * 2.5, shell.side_window[rows])
+    scenery.lerp_(glass * 2.5, shell.side_window)
+    contrast = (1.5 * peak / along_walls.median()).clamp(2.5, 7)
+    scenery.lerp_(glass * contrast, main_window(height, turn, elevation, radius))
     return scenery
 
 
