@@ -24,7 +24,7 @@ from tqdm import tqdm
 
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.models.table import Checkpoint
-from chromeball.progress import log, watcher
+from chromeball.progress import Watcher, log, watcher
 
 DOWNLOADING = "downloading"
 """What a job's watcher is told that it is doing."""
@@ -123,8 +123,9 @@ def _announce(plan: Sequence[_Download]) -> None:
 
 def _watched_bar() -> type[tqdm] | None:
     """A bar that tells the job's watcher of each download's bytes, if there is a watcher."""
-    if (tell := watcher.get()) is None:
+    if (watching := watcher.get()) is None:
         return None
+    tell: Watcher = watching  # the bar is updated from other threads, which do not see the variable
 
     class WatchedBar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:

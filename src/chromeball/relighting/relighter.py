@@ -16,11 +16,12 @@ from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject
 from chromeball.models.devices import choose_device
-from chromeball.models.fetch import fetch
+from chromeball.models.fetch import download_size, fetch
 from chromeball.models.matte import Matting, matte_checkpoints
 from chromeball.models.surfaces import Surfaces
 from chromeball.models.table import Checkpoint, ic_light_checkpoints
 from chromeball.relighting.composite import blank
+from chromeball.relighting.cost import Cost, ic_light_cpu_seconds
 from chromeball.relighting.iclight.method import ICLightMethod
 from chromeball.relighting.iclight.normals import LIFT, SIDES, normal_map, read_lit
 from chromeball.relighting.method import RelightInputs, RelightMethod, needs_matte, read_relit_subject
@@ -80,6 +81,17 @@ class Relighter:
             result = method.relight(inputs.with_subject(matted), settings, result)
             result = replace(result, recipe=self._recipe(vars(settings)))
             return replace(result, path=path and result.save(path, force))
+
+    def cost(self, subject: PhotoSource, prompt: str | None = "", **options: Unpack[RelightOptions]) -> Cost:
+        """What the same call would download, and how long it would take. It loads no model."""
+        settings = RelightSettings(prompt="" if prompt is None else prompt, **options)
+        method, read = self._method(settings), read_relit_subject(subject, settings.matte)
+        matting = matte_checkpoints() if needs_matte(read, settings.matte) else []
+        download = download_size([*matting, *method.checkpoints(settings)], self.models)
+        if method is not self.ic_light:
+            return Cost(download)
+        seconds = ic_light_cpu_seconds(settings, read.plate.photo.aspect) if self.device.type == "cpu" else None
+        return Cost(download, 2 * settings.steps_with(settings.chosen_model), seconds)
 
     def normals(
         self,

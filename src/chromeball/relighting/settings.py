@@ -63,6 +63,10 @@ class ICLightSettings:
         )
         return (width, height), second
 
+    def steps_with(self, model: Model) -> int:
+        """Of each pass."""
+        return self.steps or (20 if model == "fbc" else 25)
+
     def trained_size(self, aspect: float, side: int, multiple: int) -> Size:
         """Of the one pass of a model that was trained on squares of this side: by default, as many pixels."""
         wanted = self.sizes(aspect)[0] if self.size else (side * aspect**0.5, side / aspect**0.5)

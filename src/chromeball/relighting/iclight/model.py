@@ -59,8 +59,8 @@ class ICLight:
         settings: ICLightSettings,
     ) -> Tensor:
         """Display values, `(lights, height, width, 3)`, all from the same noise."""
-        steps, guidance = (20, 7.0) if self.model == "fbc" else (25, 2.0)
-        steps = settings.steps or steps
+        steps = settings.steps_with(self.model)
+        guidance = 7.0 if self.model == "fbc" else 2.0
         guidance = guidance if settings.guidance is None else settings.guidance
         prompt = ", ".join(part for part in (prompt, settings.added_prompt) if part.strip())
         self.network.read(self.text(settings.negative_prompt, prompt), len(lights))
