@@ -13,14 +13,14 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageFile, JpegImagePlugin
 
-from chromeball.errors import ChromeballError, cause
+from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.decoded import GAIN_MAP_SIDE, Picture, Projection, overriding_coding
 from chromeball.files.exif import read_tags
 from chromeball.files.gain_maps import jpeg_gain_map
-from chromeball.files.inputs import UNNAMED, array_levels, numeric_levels
+from chromeball.files.inputs import UNNAMED, Resolved, array_levels, numeric_levels
 from chromeball.files.pictures import PICTURE_SUFFIXES, decoding, orientation_of, turned, upright
 from chromeball.files.raw import read_raw
-from chromeball.files.signatures import HDR_SUFFIXES, Format, format_of
+from chromeball.files.signatures import CLIP_SUFFIXES, HDR_SUFFIXES, Format, format_of
 from chromeball.files.sources import JPEG_BULK, check_size
 from chromeball.progress import log
 
@@ -37,8 +37,10 @@ _PILLOW_DECODERS = {
 _PSD_EXIF = 1058
 
 
-def read_picture(source: Path | Image.Image | np.ndarray, longest: int | None = None) -> Picture:
+def read_picture(source: Resolved, longest: int | None = None) -> Picture:
     """From a `resolved` source. Given `longest`, a decoder may save time by giving no more pixels than that needs."""
+    if isinstance(source, Picture):
+        return source
     if isinstance(source, np.ndarray):
         levels = array_levels(source)
         check_size(UNNAMED, levels.shape[1], len(levels))
@@ -54,6 +56,8 @@ def read_picture(source: Path | Image.Image | np.ndarray, longest: int | None = 
 def _from_file(path: Path, longest: int | None) -> Picture:
     kind = format_of(path)
     if kind is Format.UNKNOWN:
+        is_clip = path.suffix.lower() in CLIP_SUFFIXES
+        require(not is_clip, f"{path}: is a clip, and a picture is needed here; only `estimate` takes clips")
         promised = path.suffix.lower() in (*PICTURE_SUFFIXES, *HDR_SUFFIXES)
         advice = ", or a damaged one" if promised else "; save it as JPEG, PNG, TIFF or EXR"
         raise ChromeballError(f"{path}: not a picture in a known format{advice}")

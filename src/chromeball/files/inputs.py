@@ -1,4 +1,4 @@
-"""Whatever a caller may give as a picture, reduced to three kinds: a path, a Pillow image, or an array."""
+"""Whatever a caller may give as a picture, reduced to a path, a Pillow image, an array, or a decoded picture."""
 
 import io
 import os
@@ -13,9 +13,11 @@ import torch
 from PIL import Image
 
 from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.decoded import Picture
 
 Encoded = bytes | bytearray | memoryview
-PhotoSource = str | os.PathLike[str] | Encoded | IO[bytes] | Image.Image | np.ndarray | torch.Tensor
+Resolved = Path | Image.Image | np.ndarray | Picture
+PhotoSource = str | os.PathLike[str] | Encoded | IO[bytes] | torch.Tensor | Resolved
 
 UNNAMED = "the photo"
 _ROUNDING = 0.01
@@ -64,7 +66,7 @@ def rereadable(source: PhotoSource) -> PhotoSource:
 
 
 @contextmanager
-def resolved(source: PhotoSource) -> Iterator[Path | Image.Image | np.ndarray]:
+def resolved(source: PhotoSource) -> Iterator[Resolved]:
     """Bytes lie in a private temporary file meanwhile, since some decoders take only a path."""
     source = rereadable(source)
     if isinstance(source, Encoded):
@@ -74,7 +76,7 @@ def resolved(source: PhotoSource) -> Iterator[Path | Image.Image | np.ndarray]:
             yield path
     elif isinstance(source, torch.Tensor):
         yield as_array(source)
-    elif isinstance(source, Path | Image.Image | np.ndarray):
+    elif isinstance(source, Resolved):
         yield source
     elif isinstance(source, str | os.PathLike):
         yield Path(source)

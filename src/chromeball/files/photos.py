@@ -17,7 +17,7 @@ from chromeball.files.decoded import Picture
 from chromeball.files.exif import field_of_view
 from chromeball.files.formats import MAX_ASPECT, read_picture
 from chromeball.files.hashes import content_hash
-from chromeball.files.inputs import UNNAMED, PhotoSource, file_name, label, resolved
+from chromeball.files.inputs import UNNAMED, PhotoSource, Resolved, file_name, label, resolved
 from chromeball.files.panoramas import why_not_a_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, to_image, to_srgb, to_tensor
 from chromeball.files.signatures import HDR_SUFFIXES, RAW_SUFFIXES
@@ -141,7 +141,7 @@ def read_photo(source: PhotoSource, longest: int, trim: bool = True) -> Photo:
         return as_photo(picture, source, longest, scene)
 
 
-def as_photo(picture: Picture, source: Path | Image.Image | np.ndarray, longest: int, scene: Box | None) -> Photo:
+def as_photo(picture: Picture, source: Resolved, longest: int, scene: Box | None) -> Photo:
     """From a `resolved` source and its picture, of which only the `scene` is kept."""
     width, height = picture.size
     left, top, right, bottom = box = scene or (0, 0, width, height)

@@ -7,6 +7,7 @@ from pathlib import Path
 from chromeball.files.sources import check_file
 
 HDR_SUFFIXES = (".exr", ".hdr")
+CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mts", ".m2ts", ".mxf", ".3gp")
 RAW_SUFFIXES = (
     *(".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".srf", ".sr2", ".raf", ".orf", ".rw2"),
     *(".pef", ".srw", ".rwl", ".3fr", ".iiq", ".erf", ".mrw", ".dcr", ".kdc", ".mos", ".mef"),
