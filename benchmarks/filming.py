@@ -77,7 +77,9 @@ def write_clip(
         if rotation_degrees:
             stream.set_display_rotation(rotation_degrees)
         for index, levels in enumerate(chain([first], frames)):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(levels), "rgb24" if levels.itemsize == 1 else "rgb48le")
+            frame = av.VideoFrame.from_ndarray(
+                np.ascontiguousarray(levels), "rgb24" if levels.itemsize == 1 else "rgb48le"
+            )
             frame.pts, frame.time_base = milliseconds[index] if milliseconds else index, tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

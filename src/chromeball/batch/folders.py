@@ -64,7 +64,7 @@ def estimate_folder(
     on_probe: Callable[[Path], object] | None = None,
     **options: Unpack[EstimateOptions],
 ) -> Tally:
-    """`chromeball estimate`: a probe for each photo in and below the folders, and a row in `chromeball.jsonl`.
+    """`chromeball estimate`: a probe for each photo and shot in and below the folders, and a row in `chromeball.jsonl`.
 
     A bad photo is logged and recorded, and the rest go on. `on_probe` gets the path of each finished probe.
     Other keywords are those of `Settings`, and the corrections of `edit`.
@@ -167,7 +167,7 @@ class _Run:
         if done == Done.SKIPPED and not job.place.root:
             log.info("%s: already has this result; --force estimates it again", job.photo)
         if self.on_probe:
-            for path in self.request.probes(job):
+            for path in self.request.probes(job) + self.request.later_shots(job):
                 self.on_probe(path)
 
 

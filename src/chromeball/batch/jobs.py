@@ -8,15 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from chromeball.errors import ChromeballError, require
+from chromeball.errors import ChromeballError, require, require_extra
+from chromeball.files.clips import is_clip
 from chromeball.files.hashes import digest
 from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.marks import is_output
 from chromeball.files.photos import PHOTO_SUFFIXES
 from chromeball.files.pictures import PICTURE_SUFFIXES
+from chromeball.files.sequences import is_pattern, sequence_stem
+from chromeball.files.signatures import CLIP_SUFFIXES
 from chromeball.files.walk import find_all, walk
 from chromeball.probe.header import read_record
 from chromeball.probe.probe import preview_path
+from chromeball.progress import log
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,11 @@ class PhotoJob(NamedTuple):
     @property
     def photo(self) -> Path:
         return self.place.folder / self.name
+
+    @property
+    def is_clip(self) -> bool:
+        """Of a folder's files, the name alone tells."""
+        return self.name.lower().endswith(CLIP_SUFFIXES) if self.place.walked else is_clip(self.photo)
 
     @property
     def output(self) -> Path:
@@ -138,7 +147,8 @@ class Listing:
         """Its probe is `STEM.exr`, or `NAME.exr` if another photo has a claim on that."""
         if job.named:
             return job
-        short = job.place.target / f"{job.photo.stem}.exr"
+        is_sequence = not job.place.walked and is_pattern(job.photo)
+        short = job.place.target / f"{sequence_stem(job.photo) if is_sequence else job.photo.stem}.exr"
         long = job.place.target / f"{job.name}.exr"
         if owner := _made_from(short):
             taken = owner != job.name
@@ -147,9 +157,11 @@ class Listing:
         return job._replace(output_name=long.name if taken else short.name)
 
     def _has_rival(self, job: PhotoJob) -> bool:
+        """A photo keeps its stem against a clip, such as the other half of a Live Photo."""
         target = self._targets[_absolute(job.place.target)]
         others = (name for name in target.rivals.get(_stem_key(job.name), ()) if name != job.name)
-        return any(self.is_photo(PhotoJob(target.places[name], name)) for name in others)
+        rivals = (PhotoJob(target.places[name], name) for name in others)
+        return any(self.is_photo(rival) and (job.is_clip or not rival.is_clip) for rival in rivals)
 
     def _is_input(self, path: Path) -> bool:
         key = _file_key(path)
@@ -163,7 +175,8 @@ class Listing:
 
     def _add_folder(self, source: Path, root: Path) -> None:
         has_photos = False
-        for parent, names in walk(source, PHOTO_SUFFIXES, on_unreadable=self.unreadable.append):
+        for parent, names in walk(source, (*PHOTO_SUFFIXES, *CLIP_SUFFIXES), on_unreadable=self.unreadable.append):
+            names = _without_unreadable_clips(parent, names)
             has_photos = has_photos or not all(is_output(parent / name) for name in names)
             folder = os.path.realpath(parent)
             if folder in self._whole_folders:
@@ -208,6 +221,18 @@ def names_a_probe(output: Path | None) -> bool:
         return False
     require(output.suffix.lower() not in (*PICTURE_SUFFIXES, ".json"), f"{output}: a probe is saved as .exr or .hdr")
     return output.suffix.lower() in HDR_SUFFIXES
+
+
+def _without_unreadable_clips(folder: Path, names: list[str]) -> list[str]:
+    """A folder of photos needs no extra just because clips lie among them."""
+    photos = [name for name in names if not name.lower().endswith(CLIP_SUFFIXES)]
+    if len(photos) < len(names):
+        try:
+            require_extra(f"{folder}: its clips are left out, since reading them", "clips", "av", "cv2")
+        except ChromeballError as error:
+            log.warning("%s", error)
+            return photos
+    return names
 
 
 def _made_from(path: Path) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from chromeball.batch.format_1 import format_1_fingerprint
 from chromeball.batch.jobs import PhotoJob
+from chromeball.batch.shots import later_shots
 from chromeball.errors import require
 from chromeball.estimators.engine import Position
 from chromeball.estimators.settings import CENTRE, Settings, ball_label, check_fov, check_position, check_ranges
@@ -17,6 +18,7 @@ from chromeball.probe.edits import Edits
 from chromeball.probe.header import sidecar_of
 from chromeball.probe.probe import preview_path
 from chromeball.probe.record import Record
+from chromeball.probe.track import track_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,10 @@ class EstimateRequest:
     def probes(self, job: PhotoJob) -> list[Path]:
         return [] if self.table_only else [self.probe_path(job, position) for position in self.positions]
 
+    def later_shots(self, job: PhotoJob) -> list[Path]:
+        """The further probes of a clip with cuts, as far as they are on the disk."""
+        return [path for first in self.probes(job) for path in later_shots(first)] if job.is_clip else []
+
     def outputs(self, job: PhotoJob) -> list[Path]:
         """In the order that a row's `outputs_stamp` takes them."""
         paths = self.probes(job)
@@ -91,6 +97,9 @@ class EstimateRequest:
             if self.preview:
                 paths.append(self.preview_path(job, position))
             paths += self.ball_paths(job, position)
+        if job.is_clip:
+            later = self.later_shots(job)
+            paths += [*later, *map(track_path, self.probes(job) + later), *map(preview_path, later * self.preview)]
         return paths
 
     def files_to_write(self, job: PhotoJob, estimate: Sequence[Position], preview: Sequence[Position]) -> list[Path]:
@@ -100,6 +109,9 @@ class EstimateRequest:
             probe = self.probe_path(job, position)
             sidecar = sidecar_of(probe)
             paths += [probe, sidecar] if sidecar else [probe]
+            if job.is_clip:
+                later = list(later_shots(probe))
+                paths += [*later, *map(track_path, [probe, *later])]
             paths += self.ball_paths(job, position)
         return paths + [self.preview_path(job, position) for position in preview]
 

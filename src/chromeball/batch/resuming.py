@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 from chromeball.batch.jobs import Listing, PhotoJob
 from chromeball.batch.request import EstimateRequest, ball_run
+from chromeball.batch.shots import has_all_shots
 from chromeball.batch.table import Row, Table
 from chromeball.errors import ChromeballError
 from chromeball.estimators.engine import Position
-from chromeball.files.hashes import content_hash, stat_hash
+from chromeball.files.clips import clip_hash
+from chromeball.files.hashes import stat_hash
 from chromeball.files.marks import Role, is_intact, read_mark
 from chromeball.files.outputs import Status, read_recipe, status_of
 from chromeball.parallel.executor import batched
@@ -159,6 +161,8 @@ def _is_finished(job: PhotoJob, position: Position, request: EstimateRequest) ->
             whole = bool(job.place.root and Probe.load(path))
         else:
             whole = mark.role == Role.RESULT and is_intact(path, mark)
+        if job.is_clip and not has_all_shots(path, record, request.preview):
+            return False
         runs = [(read_recipe(ball) or {}).get("run") for ball in request.ball_paths(job, position)]
         return whole and all(run == ball_run(record) for run in runs)
     return False
@@ -188,7 +192,7 @@ def _has_own_probes(job: PhotoJob, earlier: _Earlier | None, request: EstimateRe
 
 def _photo_hash(job: PhotoJob) -> str | None:
     with suppress(OSError):
-        return content_hash(job.photo) if job.photo.is_file() else None
+        return clip_hash(job.photo) if job.photo.is_file() or job.is_clip else None
     return None
 
 

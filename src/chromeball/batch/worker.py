@@ -3,8 +3,8 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import torch
 from chromeball.batch.jobs import PhotoJob
 from chromeball.batch.request import EstimateRequest, ball_run
 from chromeball.batch.resuming import Done, Task
+from chromeball.batch.shots import retire_surplus_shots, shot_path
 from chromeball.batch.table import Row, Table, light_columns
 from chromeball.errors import ChromeballError, PhotoError, cause, require
 from chromeball.estimators.engine import Position
@@ -22,13 +23,14 @@ from chromeball.files.hashes import digest, stat_hash
 from chromeball.files.hdr import read_hdr
 from chromeball.files.numbering import move_aside
 from chromeball.files.outputs import Destination, FileKept, Status, encode_png, status_of
+from chromeball.files.photos import Photo
 from chromeball.finish.evidence import Evidence
 from chromeball.parallel.executor import batched
 from chromeball.parallel.prefetch import prefetch_map
 from chromeball.probe.editing import edited_estimate
 from chromeball.probe.header import read_record
 from chromeball.probe.preview import save_preview
-from chromeball.probe.probe import Probe, probe_files, read_job
+from chromeball.probe.probe import Probe, preview_path, probe_files, read_job
 
 Outcome = tuple[Task, Done | ChromeballError]
 
@@ -74,11 +76,61 @@ class FolderWorker:
             self.threads = self._useful_threads()
 
     def __call__(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        for are_clips, group in groupby(tasks, lambda task: task.job.is_clip and bool(task.estimate)):
+            yield from (self._clips if are_clips else self._photos)(group)
+
+    def _clips(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        return map(self._clip, tasks)
+
+    def _photos(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         opened = prefetch_map(self._open_all, batched(tasks, self.batch_size), self.threads)
         shots = (_Shot(each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
         predicted = map(self._predict, batched(shots, self.batch_size))
         for outcomes in prefetch_map(self._write, predicted, self.threads):
             yield from outcomes
+
+    def _clip(self, task: Task) -> Outcome:
+        job, request = task.job, self.request
+        try:
+            self._check_outputs(task)
+        except ChromeballError as error:
+            return task, error
+        try:
+            firsts = {position: self._save_shots(job, position) for position in task.estimate}
+        except (PhotoError, FileKept) as error:
+            return task, ChromeballError(str(error))
+        if job.place.root:
+            Table(job.place.root).add([self._row(task, firsts.get(request.positions[0]))])
+        return task, Done.ESTIMATED
+
+    def _save_shots(self, job: PhotoJob, position: Position) -> Probe:
+        """Returns the first. It is saved last, with the number of shots, so that it vouches for them all."""
+        request = self.request
+        path = request.probe_path(job, position)
+        shots = self._edited_shots(job, position)
+        (first, frame), count = next(shots), 1
+        if request.table_only:
+            return first
+        for count, (probe, photo) in enumerate(shots, 2):
+            self._save_shot(probe, photo, shot_path(path, count))
+        clip, *others = first.record.sources
+        first = replace(first, record=replace(first.record, sources=(clip | {"shots": count}, *others)))
+        self._save_balls(job, position, first)
+        retire_surplus_shots(path, first.record, count)
+        self._save_shot(first, frame, path)
+        return first
+
+    def _edited_shots(self, job: PhotoJob, position: Position) -> Iterator[tuple[Probe, Photo]]:
+        for probe, frame in self.estimator.shots(job.photo, self.request.fov, position):
+            try:
+                yield edited_estimate(probe, self.request.edits, job.photo), frame
+            except ChromeballError as error:
+                raise PhotoError(f"{job.photo}: {error}") from error
+
+    def _save_shot(self, probe: Probe, frame: Photo, path: Path) -> None:
+        probe.save(path, self.request.force, self.request.fingerprint)
+        if self.request.preview:
+            save_preview(probe, preview_path(path), frame, self.request.force)
 
     def _useful_threads(self) -> int:
         """Up to four that divide the cores evenly. A GPU gains from two in any case."""

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from chromeball.cli.edit_options import Corrections, edit_keywords
 from chromeball.cli.options import Cluster, Options, Output, expand_wildcards, keywords
-from chromeball.errors import ChromeballError
+from chromeball.errors import ChromeballError, require
 from chromeball.estimators.settings import CENTRE, check_position
 from chromeball.progress import log, show
 
@@ -29,6 +29,9 @@ def estimate(
     /,
     *,
     output: Output = None,
+    together: bool = False,
+    poses: Path | None = None,
+    sequence: bool = False,
     preview: bool = False,
     keep_balls: Path | None = None,
     position: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
@@ -39,14 +42,21 @@ def estimate(
     options: MethodOptions | None = None,
     cluster: Cluster | None = None,
 ) -> int:
-    """Estimate the HDR lighting of photos: NAME.jpg gives NAME.exr.
+    """Estimate the HDR lighting of photos and clips: NAME.jpg gives NAME.exr, and a clip also NAME_track.json.
 
     Parameters
     ----------
     photos
-        Photos, or folders of them. A folder also gets a table, chromeball.jsonl, and a rerun skips finished photos.
+        Photos, clips, image sequences such as shot.####.exr, or folders. A folder also gets a table,
+        chromeball.jsonl, and a rerun skips what is finished.
     output
         An .exr or .hdr file, or a folder. By default, beside each photo.
+    together
+        Make one probe from all the photos, which show one place.
+    poses
+        For --together: the cameras, as a transforms.json or a COLMAP model's folder.
+    sequence
+        Take numbered pictures, or a folder of them, as the frames of a clip.
     preview
         Also write NAME_preview.png: the photo with its horizon, key light and shadows, the map, and three balls.
     keep_balls
@@ -63,8 +73,21 @@ def estimate(
     positions = list(map(_position, position)) if position else [CENTRE]
 
     from chromeball.batch.folders import estimate_folder
+    from chromeball.batch.jobs import find_photos
+    from chromeball.batch.together import save_together
+    from chromeball.files.sequences import patterns_of
 
     photos = expand_wildcards(photos)
+    if together or poses:
+        is_plain = not (sequence or table_only or keep_balls or positions[1:]) and (cluster or Cluster()) == Cluster()
+        require(is_plain, "--together makes one probe: it takes one --position, and no option for sequences or batches")
+        asked = keywords(options) | edit_keywords(corrections)
+        path = save_together(photos, output, poses=poses, position=positions[0], preview=preview, force=force, **asked)
+        _show_and_describe(path)
+        return 0
+    if sequence:
+        photos = patterns_of([frame for source in photos for frame in find_photos(source)])
+
     is_one_photo = len(photos) == 1 and not os.path.isdir(photos[0])  # noqa: PTH112 (it never raises)
     tally = estimate_folder(
         photos,

@@ -26,6 +26,7 @@ from chromeball.probe.editing import apply_edits, light_for, needs_photo, photo_
 from chromeball.probe.edits import EditOptions, Edits
 from chromeball.probe.lighting import MAX_WIDTH, ProbeSource, as_probe, find_lights, resize
 from chromeball.probe.probe import Probe
+from chromeball.probe.track import Track, clip_source
 from chromeball.progress import log
 
 
@@ -39,6 +40,8 @@ class Target:
     """What the program multiplies a direction by before it looks up a cube."""
     backdrop_suffix: str | None = None
     """Of the copy of the photo that it shows, if it shows one."""
+    animates: bool = False
+    """It carries the camera of each frame of a clip."""
 
 
 _BYTES_A_TEXEL, _BYTES_WITH_CUBE = 35, 80
@@ -46,11 +49,12 @@ _BYTES_A_TEXEL, _BYTES_WITH_CUBE = 35, 80
 _SMALLER_MAP = "give a smaller --width"
 _THREE = Frame("+X", "+Y", "-Z", 3 / 4, "atan2(z, x)")
 _OPENEXR = Frame("+X", "+Y", "-Z", 1 / 2, "-atan2(x, z)")
+_BLENDER = Frame("+X", "+Z", "+Y", 3 / 4, "-atan2(y, x)")
 _USD_Z_UP = Frame("+X", "+Z", "+Y", 1 / 2, "-atan2(x, -y)")
 TARGETS = {
-    "json": Target(documents.plain, ".json", Frame("+X", "+Y", "-Z", 0, "atan2(x, -z)")),
-    "blender": Target(scripts.blender, ".py", Frame("+X", "+Z", "+Y", 3 / 4, "-atan2(y, x)"), backdrop_suffix=".png"),
-    "usd": Target(scene_files.usd, ".usda", _OPENEXR),
+    "json": Target(documents.plain, ".json", Frame("+X", "+Y", "-Z", 0, "atan2(x, -z)"), animates=True),
+    "blender": Target(scripts.blender, ".py", _BLENDER, backdrop_suffix=".png", animates=True),
+    "usd": Target(scene_files.usd, ".usda", _OPENEXR, animates=True),
     "gltf": Target(documents.gltf, ".gltf", _THREE),
     "three": Target(scripts.three, ".js", _THREE, cube_signs=(-1, 1, 1), backdrop_suffix=".jpg"),
     "mitsuba": Target(scene_files.mitsuba, ".xml", _OPENEXR),
@@ -97,9 +101,10 @@ def export(
     asked, probe = Edits.only(edits), as_probe(probe)
     Destination([main], {}, force).check()
 
+    track = _track_for(to, probe)
     if photo is None and (target.backdrop_suffix or needs_photo(probe, asked)):
         photo = photo_beside(source, probe)
-    if photo is None and target.backdrop_suffix:
+    if photo is None and target.backdrop_suffix and not track:
         log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
     plate = None if photo is None else read_plate(photo)
     if plate:
@@ -123,14 +128,29 @@ def export(
             lighting=find_lights(resize(probe, working_width), max_lights),
             camera=camera,
             frame=frame,
-            size=plate.size if plate else fitted_size(camera.aspect, 1, 1920),
+            size=plate.size if plate else (track and camera.size) or fitted_size(camera.aspect, 1, 1920),
             map_name=f"{stem}_ambient{target.map_suffix}",
             map_width=width,
             cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
             backdrop_name=f"{stem}_backdrop{target.backdrop_suffix}" if plate and target.backdrop_suffix else None,
             transparent_film=transparent,
+            track=track,
         )
         return _write(scene, to, main, stem, plate, force, is_small)
+
+
+def _track_for(to: str, probe: Probe) -> Track | None:
+    """Says what becomes of a clip's motion."""
+    if not clip_source(probe.record):
+        return None
+    if not TARGETS[to].animates:
+        log.info("the camera is that of the shot's first frame; only json, blender and usd carry its motion")
+        return None
+    if probe.track:
+        log.info("the camera turns and changes its exposure as in the clip; its translation is not tracked")
+    else:
+        log.warning("the camera stands still, since the probe has lost its track; keep NAME_track.json beside NAME.exr")
+    return probe.track
 
 
 def _check_memory(width: int, cube: bool) -> None:

@@ -1,6 +1,7 @@
 """What every exporter is given: levelled light and a camera, in the target's own axes."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from chromeball.light.frame import directions
 from chromeball.light.harmonics import CONSTANTS, POLYNOMIALS, basis
 from chromeball.light.lights import Light, tangents
 from chromeball.probe.lighting import Lighting
+from chromeball.probe.track import NO_TRANSLATION, Track
 
 FORMAT_VERSION = 1
 
@@ -54,6 +56,8 @@ class ExportScene:
     cube_names: dict[str, str]
     backdrop_name: str | None
     transparent_film: bool
+    track: Track | None = None
+    """Only for a target that animates its camera."""
 
     @property
     def white(self) -> float:
@@ -70,6 +74,13 @@ class ExportScene:
     def camera_pose(self) -> Tensor:
         """The 4x4 matrix to the world from a camera that looks along its -Z with +Y up."""
         return self._pose(self.camera.to_level(), self.camera.height_metres)
+
+    def animation(self) -> Iterator[tuple[float, Tensor, float]]:
+        """For each frame of the track: its number, the camera's pose, and the exposure in stops."""
+        if track := self.track:
+            poses = (self._pose(each, self.camera.height_metres) for each in self.camera.to_level() @ track.rotations)
+            frames = [round(number, 3) for number in track.frame_numbers.tolist()]
+            yield from zip(frames, poses, track.exposure_stops.tolist(), strict=True)
 
     def light_pose(self, light: Light) -> Tensor:
         """The same for a light that shines along its -Z."""
@@ -108,6 +119,26 @@ class ExportScene:
             "sh": self._harmonics(torch.from_numpy(self.lighting.sh)),
             "sh_total": self._harmonics(torch.from_numpy(self.lighting.sh_total)),
             "camera": self._camera(),
+            **({"track": self._track(self.track)} if self.track else {}),
+        }
+
+    def _track(self, track: Track) -> dict[str, Any]:
+        frames = zip(self.animation(), track.seconds.tolist(), track.is_tracked.tolist(), strict=True)
+        return {
+            "fps": track.fps,
+            "rotation": "3x3, by rows, to the world from a camera that looks along its -Z with +Y up",
+            "exposure_stops": "the frame shows the light times 2 to this power",
+            "translation": NO_TRANSLATION,
+            "frames": [
+                {
+                    "frame": number,
+                    "time": round(seconds, 6),
+                    "rotation": numbers(pose[:3, :3]),
+                    "exposure_stops": numbers(stops),
+                    "tracked": is_tracked,
+                }
+                for (number, pose, stops), seconds, is_tracked in frames
+            ],
         }
 
     def _light(self, light: Light) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from chromeball.exports.scene import ExportScene, numbers
 from chromeball.files.marks import BLANK_MARK
+from chromeball.probe.track import NO_TRANSLATION
 
 _NOTE = "Linear Rec. 709; a radiance of {white:.7g} is white in the photo. The key lights are not in the map."
 _SENSOR_WIDTH = 0.36
@@ -20,7 +21,7 @@ def usd(scene: ExportScene) -> str:
         dome += ["float xformOp:rotateX = 90", 'uniform token[] xformOpOrder = ["xformOp:rotateX"]']
     prims = [
         _prim("DomeLight", "Ambient", dome),
-        _prim("Camera", "Camera", _usd_lens(scene) + _transform(scene.camera_pose)),
+        _prim("Camera", "Camera", _usd_lens(scene) + _transform(scene.camera_pose) + _usd_animation(scene)),
     ]
     for number, light in enumerate(scene.lighting.lights, 1):
         inputs = [
@@ -38,7 +39,7 @@ def usd(scene: ExportScene) -> str:
     defaultPrim = "Lighting"
     metersPerUnit = 1
     upAxis = "{up}"
-)
+{_usd_timeline(scene)})
 
 def Xform "Lighting"
 {{
@@ -88,13 +89,40 @@ def _usd_lens(scene: ExportScene) -> list[str]:
     ]
 
 
+def _usd_timeline(scene: ExportScene) -> str:
+    if scene.track is None:
+        return ""
+    first, last = scene.track.frame_numbers[[0, -1]].tolist()
+    fps = scene.track.fps
+    values = {"startTimeCode": first, "endTimeCode": last, "timeCodesPerSecond": fps, "framesPerSecond": fps}
+    return "".join(f"    {name} = {round(value, 6)}\n" for name, value in values.items())
+
+
+def _usd_animation(scene: ExportScene) -> list[str]:
+    """A camera's `exposure` is in stops."""
+    if not (frames := list(scene.animation())):
+        return []
+    return [
+        f"# Translation is {NO_TRANSLATION}.",
+        "matrix4d xformOp:transform.timeSamples = {",
+        *(f"    {number}: {_matrix(pose)}," for number, pose, _ in frames),
+        "}",
+        "float exposure.timeSamples = {",
+        *(f"    {number}: {numbers(stops)}," for number, _, stops in frames),
+        "}",
+    ]
+
+
 def _prim(kind: str, name: str, lines: list[str]) -> str:
     return f'    def {kind} "{name}"\n    {{\n' + "".join(f"        {line}\n" for line in lines) + "    }\n"
 
 
 def _transform(pose: Tensor) -> list[str]:
-    rows = ", ".join(f"({_listed(row)})" for row in pose.T)
-    return [f"matrix4d xformOp:transform = ({rows})", 'uniform token[] xformOpOrder = ["xformOp:transform"]']
+    return [f"matrix4d xformOp:transform = {_matrix(pose)}", 'uniform token[] xformOpOrder = ["xformOp:transform"]']
+
+
+def _matrix(pose: Tensor) -> str:
+    return "(" + ", ".join(f"({_listed(row)})" for row in pose.T.tolist()) + ")"
 
 
 def _listed(values: Iterable[float] | Tensor) -> str:

@@ -1,5 +1,6 @@
 """Videos and image sequences, one upright frame at a time."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -31,7 +32,7 @@ class Frame:
     small: np.ndarray
     """`(height, width, 3)` of uint8, at most `SMALL_SIDE` long."""
     keep: Callable[[], KeptFrame]
-    coding: Coding = Coding()
+    coding: Coding
     scale: float = 1.0
     """Decoded, `small` times this is in the clip's own units."""
 
@@ -52,7 +53,7 @@ class Clip(Protocol):
 
 
 def is_clip(source: object) -> bool:
-    if not isinstance(source, str | Path):
+    if not isinstance(source, str | os.PathLike):
         return False
     return Path(source).suffix.lower() in CLIP_SUFFIXES or is_pattern(Path(source))
 
@@ -90,4 +91,4 @@ class ImageSequence:
             self.size, self.fov_degrees = photo.size or photo.image.size, photo.fov_degrees
         require(photo.size == self.size, f"{file}: has another size than the first frame")
         seconds = (number - self.first_frame) / self.fps
-        return Frame(seconds, np.asarray(photo.image), lambda: partial(Path, file), scale=photo.scale)
+        return Frame(seconds, np.asarray(photo.image), lambda: partial(Path, file), Coding(), photo.scale)

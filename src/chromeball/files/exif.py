@@ -72,6 +72,18 @@ def field_of_view(tags: Tags, size: tuple[int, int], scene: tuple[int, int]) -> 
     return degrees if 0.1 < degrees < 170 else None
 
 
+def compass_heading(tags: Tags) -> float | None:
+    """Degrees clockwise from north at which the camera looked."""
+    heading = number(tags, "GPSImgDirection")
+    return heading if heading is not None and 0 <= heading <= 360 else None
+
+
+def exposure_stops(tags: Tags) -> float | None:
+    """How much the shutter, aperture and sensitivity brighten a scene, from no particular zero."""
+    seconds, f_number, iso = (_positive(tags, name) for name in ("ExposureTime", "FNumber", "ISOSpeedRatings"))
+    return math.log2(seconds * (iso or 100) / (f_number or 1) ** 2) if seconds else None
+
+
 def _omitted_zoom(tags: Tags, equivalent_mm: float) -> float:
     """The digital zoom, where the 35 mm focal length leaves it out. Makers differ, and no tag says which way."""
     zoom, maker = max(_positive(tags, "DigitalZoomRatio"), 1.0), text(tags, "Make").lower()

@@ -36,9 +36,11 @@ def sequence_stem(pattern: Path) -> str:
 
 
 def patterns_of(frames: Sequence[Path]) -> list[Path]:
-    """The sequences that these files belong to."""
-    patterns = {}
+    """The sequences that these files belong to, each with all its frames."""
+    patterns = dict[Path, None]()
     for frame in frames:
         require(_LAST_NUMBER.search(frame.stem), f"{frame}: has no frame number in its name, as --sequence needs")
-        patterns[frame.with_name(_LAST_NUMBER.sub("#", frame.stem) + frame.suffix)] = None
+        pattern = frame.with_name(_LAST_NUMBER.sub("#", frame.stem) + frame.suffix)
+        require(os.path.lexists(frame), f"{frame}: no such file")
+        patterns[pattern] = None
     return list(patterns)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from numbers import Real
 
-from chromeball.files.exif import Tags, number, text
+from chromeball.files.exif import Tags, compass_heading, text
 
 _LOCAL_TIMES = {"DateTimeOriginal": "OffsetTimeOriginal", "DateTimeDigitized": "OffsetTimeDigitized"}
 
@@ -39,8 +39,8 @@ def sun_position(tags: Tags) -> SunPosition | None:
     from astral import Observer, sun
 
     zenith, bearing = sun.zenith_and_azimuth(Observer(latitude, longitude), moment.astimezone(UTC))
-    heading = number(tags, "GPSImgDirection")
-    if heading is None or not 0 <= heading <= 360:
+    heading = compass_heading(tags)
+    if heading is None:
         return SunPosition(90 - zenith)
     azimuth = (bearing - heading + 180) % 360 - 180
     return SunPosition(90 - zenith, azimuth, magnetic=text(tags, "GPSImgDirectionRef") != "T")

@@ -1,5 +1,6 @@
 """The finish step: from an engine's evidence and its photo to an ambient map and a key light."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,9 @@ from chromeball.finish.daylight import warm_sun
 from chromeball.finish.detail.detail import add_detail
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.key import chosen_light, combine_keys, is_sunny
+from chromeball.finish.mosaic import with_views
 from chromeball.finish.placing import place_soft, place_sun
+from chromeball.finish.posed import PosedView
 from chromeball.finish.sun import restore_sun
 from chromeball.finish.view import View, project_photo, show_photo
 from chromeball.finish.visible import visible_source
@@ -42,17 +45,19 @@ class Finished(NamedTuple):
         return self if gain == 1 else Finished(self.ambient * gain, self.key and self.key.scaled(gain))
 
 
-def finish(evidence: Evidence, photo: Photo | None, height: int | None = None) -> Finished:
+def finish(
+    evidence: Evidence, photo: Photo | None, height: int | None = None, views: Sequence[PosedView] = ()
+) -> Finished:
     """The light in a map `height` high, by default as high as the evidence's. 1 is the photo's white.
 
-    Without a photo, only the key is chosen.
+    Without a photo, only the key is chosen. `views` are all that the evidence was merged from, that photo's first.
     """
     height = height or len(evidence.radiance)
     if photo is None:
         ambient, key = _without_photo(evidence)
         return Finished(enlarge(ambient, height), key)
-    view = project_photo(photo, evidence.camera, LEAST_HEIGHT)
-    canvas = view if height <= LEAST_HEIGHT else project_photo(photo, evidence.camera, height)
+    view = with_views(project_photo(photo, evidence.camera, LEAST_HEIGHT), views)
+    canvas = view if height <= LEAST_HEIGHT else with_views(project_photo(photo, evidence.camera, height), views)
     ambient, key = (_from_prediction if evidence.smooth else _from_picture)(evidence, view, canvas)
     return Finished(resize(ambient, height), key)
 
@@ -99,8 +104,10 @@ def _from_picture(evidence: Evidence, view: View, canvas: View) -> Finished:
     gains, _ = exposure.matching_gain(enlarge(evidence.radiance, view.height), view, evidence.calibrated)
     radiance = enlarge(evidence.radiance, canvas.height) * enlarge(gains, canvas.height)
     show_photo(radiance, canvas, behind=radiance[canvas.texels])
-    if not evidence.clipped or _measured_a_sun(radiance, view):
+    if not (evidence.clipped or evidence.key) or _measured_a_sun(radiance, view):
         return Finished(radiance, None)
+    if not evidence.clipped:
+        return _without_photo(evidence)._replace(ambient=radiance)
     return Finished(*restore_sun(radiance, view.sun_allowed(view.height), view.camera, evidence.guide))
 
 

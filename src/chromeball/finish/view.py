@@ -55,12 +55,17 @@ def project_photo(photo: Photo, camera: Camera, height: int) -> View:
     texels_across = 2 * max(camera.half_extent) * height / math.pi  # at the photo's centre, where they are widest
     linear = photo.linear(max(photo.image.size)).clamp(max=1)  # whole, since averaging encoded values loses light
     shown = sample(shrunk(linear, texels_across), points)
-    fade = ((1 - points.abs()) / _FEATHER).clamp(0, 1)
-    weight = (fade.square() * (3 - 2 * fade)).prod(-1)
+    weight = edge_fade(points)
     excess, clipped = None, clipping(shown.amax(-1))
     if photo.hdr is not None:
         excess, clipped = highlights(photo, camera, texels, height)
     return View(camera, shrunk(linear, _PICTURE_SIDE), height, texels, shown, weight, excess, clipped)
+
+
+def edge_fade(points: Tensor) -> Tensor:
+    """1 at `(..., 2)` points in the middle of a photo, and 0 from its edges outwards."""
+    fade = ((1 - points.abs()) / _FEATHER).clamp(0, 1)
+    return (fade.square() * (3 - 2 * fade)).prod(-1)
 
 
 def show_photo(radiance: Tensor, view: View, behind: Tensor) -> None:

@@ -22,6 +22,7 @@ from chromeball.probe.layers import Layers
 from chromeball.probe.lighting import ProbeSource, as_probe, camera_for, shares_camera
 from chromeball.probe.preview import save_preview
 from chromeball.probe.probe import Probe, preview_path, probe_files
+from chromeball.probe.track import clip_source
 
 _OURS = (Status.OURS, Status.HANDMADE, Status.UNPROVEN)
 
@@ -74,7 +75,7 @@ def apply_edits(probe: Probe, edits: Edits, plate: Plate | None = None) -> Probe
     if not edits:
         return probe
     original, steps = _history(probe)
-    return _rebuilt(original, [*steps, _step(probe, edits, plate)])
+    return replace(_rebuilt(original, [*steps, _step(probe, edits, plate)]), track=probe.track)
 
 
 def edited_estimate(probe: Probe, edits: Edits, photo: PhotoSource) -> Probe:
@@ -116,7 +117,7 @@ def undone(probe: Probe, everything: bool = False) -> Probe:
         "the probe's edits can no longer be undone, as it was changed in other ways since, or lost its original",
     )
     require(steps or everything, "the probe has no edit to undo")
-    return _rebuilt(original, [] if everything else steps[:-1])
+    return replace(_rebuilt(original, [] if everything else steps[:-1]), track=probe.track)
 
 
 def needs_photo(probe: Probe, edits: Edits) -> bool:
@@ -126,7 +127,7 @@ def needs_photo(probe: Probe, edits: Edits) -> bool:
 def photo_beside(path: Path | None, probe: Probe) -> Path | None:
     """The very photo that the probe in this file was made from, if it lies in the same folder."""
     record = probe.record
-    if path and record.method and record.source:
+    if path and record.method and record.source and not clip_source(record):
         photo = path.parent / Path(record.source).name
         if photo.is_file() and content_hash(photo) == record.sha256:
             return photo

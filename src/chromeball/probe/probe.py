@@ -27,6 +27,7 @@ from chromeball.light.discs import add_light, remove_light
 from chromeball.light.lights import Light
 from chromeball.probe.header import ATTRIBUTE, Header, read_header, sidecar_of
 from chromeball.probe.record import Record
+from chromeball.probe.track import Track, read_track, track_path
 from chromeball.progress import log
 
 _JOB_ATTRIBUTE = "chromeball_job"
@@ -58,6 +59,8 @@ class Probe:
     white: float | None = None
     """The radiance that is white in the photo. Panoramas and format 1 probes do not say."""
     known: Known | None = field(default=None, repr=False)
+    track: Track | None = field(default=None, repr=False)
+    """The camera's motion, if it was made from a clip. It is saved beside it, as `NAME_track.json`."""
 
     def __post_init__(self) -> None:
         radiance = np.require(self.radiance, np.float32, ["C", "W"])
@@ -181,7 +184,8 @@ class Probe:
             edited=header.edited or not as_saved,
             original=_read_original(_archive_path(path)) if as_saved and header.record.edits else None,
         )
-        return cls(radiance.numpy(), header.camera, header.record, white=header.white, known=known)
+        track = read_track(path, header.record)
+        return cls(radiance.numpy(), header.camera, header.record, white=header.white, known=known, track=track)
 
     def save(
         self, path: str | os.PathLike[str], force: bool = False, job: str | None = None, *, in_place: bool = False
@@ -196,10 +200,15 @@ class Probe:
         original = self.original
         if original and archive not in files:
             files.append(archive)
-        destination = Destination(files, self.recipe, force, [preview_path(path), archive], self.role, in_place)
+        if self.track:
+            files.append(track_path(path))
+        companions = [preview_path(path), archive, track_path(path)]
+        destination = Destination(files, self.recipe, force, companions, self.role, in_place)
         attributes = destination.exr_attributes | ({_JOB_ATTRIBUTE: job} if job else {})
         with destination.writing() as staged:
             header = self._write(staged[path], path.suffix, attributes)
+            if self.track:
+                self.track.write(staged[track_path(path)], self.record)
             if original:
                 original._append_to(staged[archive])
             if sidecar := sidecar_of(path):

@@ -62,15 +62,17 @@ def part_of(rotation: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.stack([cv2.Rodrigues(vector * share)[0] for share in shares])
 
 
-def relative_rotation(matches: Matches, fov_degrees: float, second_fov: float | None = None) -> np.ndarray | None:
-    """From the second camera's frame to the first's; None if the points agree on none.
+def relative_rotation(
+    matches: Matches, fov_degrees: float, second_fov: float | None = None, slack: float = 1.0
+) -> np.ndarray | None:
+    """From the second camera's frame to the first's; None if the points agree on none, even with that much `slack`.
 
     Where near things shift against far ones, the camera has also moved, and the epipolar geometry gives its rotation.
     """
     if len(matches.first) < LEAST_POINTS:
         return None
     first, second = rays(matches.first, fov_degrees), rays(matches.second, second_fov or fov_degrees)
-    tolerance = _TOLERANCE * _half_extent(fov_degrees)
+    tolerance = slack * _TOLERANCE * _half_extent(fov_degrees)
     turned, agrees = _consensus(first, second, tolerance)
     if agrees.mean() >= _ONLY_TURNED:
         return turned

@@ -48,7 +48,8 @@ class Still:
         spacing = max(smooth.shape) / 48
         if min(smooth.shape) < 2 * _WINDOW[0]:
             return np.zeros((0, 2), np.float32)
-        found, quality = cv2.goodFeaturesToTrackWithQuality(smooth, _CORNERS, 0.001, spacing, None, blockSize=7)
+        anywhere = np.ones_like(smooth)
+        found, quality = cv2.goodFeaturesToTrackWithQuality(smooth, _CORNERS, 0.001, spacing, anywhere, blockSize=7)
         return np.zeros((0, 2), np.float32) if found is None else found.reshape(-1, 2)[quality.ravel() > 1.5e-5]
 
     @cached_property

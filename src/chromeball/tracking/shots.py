@@ -24,7 +24,8 @@ _SHOT_DEGREES = 25
 """Frames from the two ends of a shot differ as much as two that point this far apart."""
 
 
-class Kept(NamedTuple):
+@dataclass(frozen=True)
+class Kept:
     index: int
     """In the clip."""
     source: KeptFrame
@@ -208,7 +209,7 @@ class _Cuts:
             return False
         for later in (still, *upcoming):
             across = bridge(self.previous, later)
-            rotation = across and rough_rotation(across)
+            rotation = rough_rotation(across) if across else None
             if rotation is not None and degrees_of(rotation) < _JUMP_DEGREES:
                 self.flash_end = later.index
                 return False
