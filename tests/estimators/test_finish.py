@@ -20,10 +20,10 @@ from chromeball.finish.sun import apply_prior, restore_sun
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
-from chromeball.light.frame import angle_between, angles, direction, directions, lookup, resize, sample, spot
+from chromeball.light.frame import angle_between, angles, direction, directions, energy, lookup, resize, sample, spot
 from chromeball.light.measures import brightest_source, sun_share
 from chromeball.light.shading import irradiance
-from chromeball.synthetic.example import SUN, example_panorama
+from chromeball.synthetic.example import SUN, example_panorama, example_photo
 from chromeball.synthetic.painters import EVS, paint
 from chromeball.training.sun import collect_cases, fit_prior
 
@@ -177,3 +177,9 @@ def test_a_deep_bracket_keeps_the_sun_that_it_measured(sunny):
     probe = chromeball.unwrap([((ball * 2**ev).clamp(max=1) ** (1 / 2.4)).numpy() for ev in evs], evs)
     found, truth = (brightest_source(each, 10).energy for each in (probe.tensor, sunny))
     assert torch.allclose(found, truth, rtol=0.1)
+
+
+def test_an_estimates_energy_is_the_same_at_any_width():
+    photo = example_photo(640)
+    narrow, wide = (chromeball.estimate(photo, "instant", device="cpu", width=width) for width in (32, 1600))
+    assert torch.allclose(energy(narrow.tensor), energy(wide.tensor), rtol=0.005)

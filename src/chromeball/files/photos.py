@@ -62,6 +62,8 @@ class Photo:
     """The pixels of the original that lie inside its border, if it has one."""
     sun: SunPosition | None = field(default=None, repr=False)
     """By its EXIF."""
+    larger: "Photo | None" = field(default=None, repr=False)
+    """The same photo with more pixels, for drawing into a wide map. Nothing is estimated from it."""
 
     @property
     def visible_aspect(self) -> float:

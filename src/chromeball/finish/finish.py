@@ -57,7 +57,11 @@ def finish(
         ambient, key = _without_photo(evidence)
         return Finished(enlarge(ambient, height), key)
     view = with_views(project_photo(photo, evidence.camera, LEAST_HEIGHT), views)
-    canvas = view if height <= LEAST_HEIGHT else with_views(project_photo(photo, evidence.camera, height), views)
+    canvas = (
+        view
+        if height <= LEAST_HEIGHT
+        else with_views(project_photo(photo.larger or photo, evidence.camera, height), views)
+    )
     ambient, key = (_from_prediction if evidence.smooth else _from_picture)(evidence, view, canvas)
     return Finished(resize(ambient, height), key)
 

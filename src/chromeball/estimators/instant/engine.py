@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from chromeball.estimators.instant.heads import backbone_for, head_format, head_
 from chromeball.estimators.instant.inputs import input_size
 from chromeball.estimators.instant.model import InstantModel
 from chromeball.estimators.settings import CENTRE, Settings
+from chromeball.files.inputs import rereadable
 from chromeball.files.photos import Photo, PhotoSource, read_photo
 from chromeball.finish.evidence import Evidence
 from chromeball.models.dinov2 import Dinov2
@@ -21,6 +23,7 @@ from chromeball.models.fetch import fetch
 
 Model = Callable[[Sequence[Photo]], list[Evidence]]
 """It takes photos that share an `input_size`."""
+_LONGEST = 320
 
 
 class InstantEngine:
@@ -34,7 +37,11 @@ class InstantEngine:
         return load_model(self.settings.head, self.device, self.settings.models)
 
     def read(self, source: PhotoSource) -> Photo:
-        return read_photo(source, max(320, self.settings.width // 3))
+        """At one size whatever the map's, since resampling alone would change the light by a few percent."""
+        if self.settings.width // 3 <= _LONGEST or not self.settings.finish:
+            return read_photo(source, _LONGEST)
+        source = rereadable(source)
+        return replace(read_photo(source, _LONGEST), larger=read_photo(source, self.settings.width // 3))
 
     def check(self, photo: Photo, position: Position) -> None:
         require(
