@@ -229,12 +229,35 @@ def test_flux_trains_in_stages_resumes_in_any_and_relights(
 
 
 @pytest.mark.slow
-def test_two_processes_train_fluxs_stages_as_one_does(hub, data, tmp_path):
-    options = {"family": "flux", "size": 32, "steps": 10, "encoder_width": 8, "sample_every": 0, "models": hub}
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    launch_two("-m", "chromeball", "train", "relight", data, "-o", tmp_path / "two", *flags)
-    one = chromeball.train_relight(data, tmp_path / "one", accumulation=2, device="cpu", **options)
-    torch.testing.assert_close(load_file(tmp_path / "two" / FILE), load_file(one), atol=5e-6, rtol=0)
+def test_two_processes_train_fluxs_stages_as_one_does_whole_or_sharded(hub, data, relighter, subject, tmp_path):
+    options = {"family": "flux", "size": 32, "stage_steps": 2, "steps": 10, "encoder_width": 8, "batch_size": 1}
+    options |= {"models": str(hub), "sample_every": 0, "device": "cpu", "accumulation": 2}
+    runs = [
+        ("whole", False, options),
+        ("sharded", True, options),
+        ("resumed", True, options | {"steps": 9}),
+        ("resumed", True, options | {"sample_every": 2}),
+        ("half", True, options | {"stage_steps": 1, "steps": 5, "mixed_precision": "bf16"}),
+    ]
+    launch_two("-m", "tests.relighting.launched", data, tmp_path, json.dumps(runs))
+
+    one = load_file(chromeball.train_relight(data, tmp_path / "one", **options | {"accumulation": 4}))
+    for name in ("whole", "sharded"):
+        torch.testing.assert_close(load_file(tmp_path / name / FILE), one, atol=5e-6, rtol=0)
+    assert same(tmp_path / "resumed" / FILE, tmp_path / "sharded" / FILE)
+    assert (tmp_path / "resumed/5-joint-large/samples/step-000002.png").exists()
+
+    further = options | {"accumulation": 4, "steps": 11}
+    alone, after_sharding = (chromeball.train_relight(data, tmp_path / name, **further) for name in ("one", "sharded"))
+    torch.testing.assert_close(load_file(after_sharding), load_file(alone), atol=5e-6, rtol=0)
+    for name in ("resumed", "half"):
+        assert relighter(subject, probe=Probe(RIGHT), checkpoint=tmp_path / name, steps=2).size == (93, 101)
+
+
+def test_sharding_needs_several_processes(data, options, tmp_path, monkeypatch):
+    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
+    with pytest.raises(ChromeballError, match="--num_processes 2"):
+        chromeball.train_relight(data, tmp_path, **options | {"family": "flux", "size": 32})
 
 
 @pytest.mark.slow

@@ -16,9 +16,10 @@ from torch import nn
 
 from chromeball.errors import require
 from chromeball.training.dataset import Dataset
+from chromeball.training.learner import Recipe
 from chromeball.training.settings import Training
 from chromeball.training.shards import DatasetSource, build_dataset
-from chromeball.training.trainer import Recipe, train
+from chromeball.training.trainer import train
 
 
 class Points:

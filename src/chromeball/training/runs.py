@@ -62,11 +62,12 @@ class Run:
             self.check()
             yield
 
-    def load(self) -> dict[str, Any] | None:
+    def load(self, mapped: bool = False) -> dict[str, Any] | None:
+        """The checkpoint, if there is one. `mapped` tensors are read from the file only as they are used."""
         if not self.checkpoint.exists():
             return None
         try:
-            state = torch.load(self.checkpoint, "cpu", weights_only=True)
+            state = torch.load(self.checkpoint, "cpu", weights_only=True, mmap=mapped)
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise ChromeballError(f"{self.checkpoint}: is damaged ({cause(error)}); use another -o") from error
         require(state.get("chromeball") == FORMAT, f"{self.checkpoint}: has another format; upgrade chromeball")

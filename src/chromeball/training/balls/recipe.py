@@ -28,8 +28,8 @@ from chromeball.models.text import Text, encode_sdxl
 from chromeball.training.balls.settings import ExposureTraining
 from chromeball.training.balls.staging import centred
 from chromeball.training.dataset import Dataset
+from chromeball.training.learner import Recipe
 from chromeball.training.samples import Sample
-from chromeball.training.trainer import Recipe
 
 _SHOWN_STEPS, _TILE = 15, 256
 

@@ -19,9 +19,9 @@ from chromeball.training.instant.losses import WEIGHTS, losses
 from chromeball.training.instant.panoramas import PanoramaBank
 from chromeball.training.instant.renders import PHOTOS_PER_SCENE, Renders
 from chromeball.training.instant.views import Views, views_of_panoramas, views_of_renders
+from chromeball.training.learner import Recipe
 from chromeball.training.records import seed_from
 from chromeball.training.samples import Sample
-from chromeball.training.trainer import Recipe
 
 _ASPECTS = {4 / 3: 9, 3 / 2: 3, 16 / 9: 2, 1.0: 1.5, 3 / 4: 2.5, 2 / 3: 1, 9 / 16: 0.6, 2.6: 0.4}
 """With their weights."""

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from diffusers import AutoencoderKL
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from chromeball.diffusion.autoencoder import Autoencoder, vae_precision
 from chromeball.errors import require
@@ -24,10 +24,11 @@ from chromeball.relighting.trained.checkpoint import FAMILIES, FILE, TrainedReli
 from chromeball.relighting.trained.flux import MappedFlux
 from chromeball.relighting.trained.model import MapModel, map_autoencoder, side_multiple
 from chromeball.training.dataset import Dataset
+from chromeball.training.learner import Recipe
 from chromeball.training.relight.losses import Latents, Merger, losses
 from chromeball.training.relight.settings import RelightTraining, RelightTrainingOptions, Stage, stages
 from chromeball.training.samples import Sample
-from chromeball.training.trainer import Recipe, train
+from chromeball.training.trainer import train
 
 _SHOWN = 4
 
@@ -80,6 +81,12 @@ class RelightRecipe(Recipe):
         columns = [subjects / 255, lights, made, self._sized(self.shown, "target") / 255]
         return to_image(to_bytes(torch.cat(columns, 2).flatten(0, 1)))
 
+    def shardable_modules(self) -> list[nn.Module]:
+        if not isinstance(self.model, MappedFlux):
+            return []
+        blocks = [block for part in self.model.parts() for block in part]
+        return [*blocks, self.model, *([self.merger] if self.merger else [])]
+
     def export(self, folder: Path) -> None:
         if self.path:
             self.trained.save(self.path)
@@ -109,8 +116,8 @@ class _Models:
         )
         if isinstance(model, MappedFlux) and stage.parts:
             model.train_only(stage.parts)
-        for weight in model.parameters():
-            weight.data = weight.data.to(device, torch.float32 if weight.requires_grad else frozen)
+        for weight in model.parameters():  # the trainer moves them, for a device may have room for only a slice
+            weight.data = weight.data.to(torch.float32 if weight.requires_grad else frozen)
         return RelightRecipe(
             TrainedRelighter(model, autoencoder, stage.size), merger, self.options.consistency, shown, path
         )
