@@ -66,7 +66,10 @@ def load_model(head: Path | None, device: torch.device, models: Path | None) -> 
     """The shipped head's is kept, so that an estimate, the scene's maps and later calls all share one load."""
     path = head_path(head)
     (backbone,) = fetch([backbone_for(path)], models)
-    return (_load if head else _load_once)(path, backbone, device)
+    if head:
+        return _load(path, backbone, device)
+    written = tuple(file.stat().st_mtime_ns for file in sorted(backbone.iterdir()) if file.exists())
+    return _load_shipped(backbone, device, written)
 
 
 def _load(head: Path, backbone: Path, device: torch.device) -> Model:
@@ -74,4 +77,7 @@ def _load(head: Path, backbone: Path, device: torch.device) -> Model:
     return kind(head, Dinov2(backbone, device), device)
 
 
-_load_once = lru_cache(maxsize=1)(_load)
+@lru_cache(maxsize=1)
+def _load_shipped(backbone: Path, device: torch.device, written: tuple[int, ...]) -> Model:
+    """`written` only tells a backbone that was replaced from the one that is kept."""
+    return _load(head_path(None), backbone, device)
