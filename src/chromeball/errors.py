@@ -17,6 +17,10 @@ class OutOfMemory(ChromeballError):
     """A job does not fit in the memory of the host or of a device."""
 
 
+class DownloadError(ChromeballError):
+    """A model is not on this machine, and cannot be fetched."""
+
+
 class PhotoError(ChromeballError):
     """One photo is at fault, and not the models or the machine, so the rest of a job can go on."""
 

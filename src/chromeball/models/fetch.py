@@ -22,7 +22,7 @@ from huggingface_hub.errors import (
 )
 from tqdm import tqdm
 
-from chromeball.errors import ChromeballError, cause, require
+from chromeball.errors import DownloadError, cause, require
 from chromeball.models.table import Checkpoint
 from chromeball.progress import Watcher, log, watcher
 
@@ -166,7 +166,7 @@ def _explain_hub_errors(checkpoint: Checkpoint, name: str) -> Iterator[None]:
         is_wrapper = isinstance(error, LocalEntryNotFoundError | DryRunError)
         reason, remedy = _diagnose((is_wrapper and error.__cause__) or error, checkpoint)
         own = "" if checkpoint.revision else f"{checkpoint.repo} is no folder here, and "
-        raise ChromeballError(
+        raise DownloadError(
             f"{own}cannot download {checkpoint.repo}/{name}: {reason}; {remedy}, "
             f"or put the files in DIR/{checkpoint.repo} and pass --models DIR"
         ) from error
