@@ -1,27 +1,105 @@
-"""CPU seconds of what the studio redraws when a slider moves: `python -m benchmarks.studio`."""
+"""How quickly the studio's picture follows a drag, in headless Chromium with no GPU.
 
+python -m benchmarks.studio [--mesh FILE]       times the drags, on the example photo
+python -m benchmarks.studio --picture FILE      takes the picture for the docs
+"""
+
+import argparse
+import shutil
+import statistics
+import tempfile
 import time
-import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
-import torch
+from playwright.sync_api import Page, sync_playwright
 
 import chromeball
-from chromeball.light.frame import spot
-from chromeball.probe.preview import balls_picture, map_picture
-from chromeball.probe.probe import Record
-from chromeball.synthetic.example import example_photo
+from chromeball.synthetic.example import save_example
+
+_MOVES = 30
+_DRAGGED = {
+    "the shadow": ".handle.shadow",
+    "the object": ".handle.object",
+    "the sky chart": "#dome .sun",
+    "Colour": "#key_kelvin [type=range]",
+    "Pitch": "#pitch [type=range]",
+}
+_WATCH = """async () => {
+    const { sketches } = await import("./sketches.js");
+    window.nextMove = (needsServer) => (window.followed = new Promise((resolve) => {
+        addEventListener("pointermove", ({ timeStamp }) => {
+            const drawn = new MutationObserver(() => {
+                if (needsServer && !sketches.isCurrent) return;
+                drawn.disconnect();
+                setTimeout(() => resolve(performance.now() - timeStamp));  // after the frame
+            });
+            drawn.observe(document.getElementById("picture"), { attributeFilter: ["data-shows"] });
+        }, { once: true, capture: true });
+        setTimeout(() => resolve(5000), 5000);
+    }), null);
+}"""
+
+
+@contextmanager
+def open_page(**options: Any) -> Iterator[Page]:
+    """The studio with `instant`, at 1280x800. `options` are `open_studio`'s."""
+    with sync_playwright() as playwright, chromeball.open_studio(method="instant", **options) as address:
+        local = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=local)
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.set_default_timeout(600_000)
+        page.goto(address)
+        yield page
+        browser.close()
+
+
+def wait_for_draft(page: Page) -> None:
+    page.wait_for_timeout(50)
+    page.locator("#picture[data-shows=draft]").wait_for()
+
+
+def time_drag(page: Page, selector: str) -> tuple[list[float], float]:
+    """Milliseconds from each move of the pointer to the frame that shows it, and seconds from the last to the draft."""
+    box = page.locator(selector).first.bounding_box()
+    across, down = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    is_slider = "range" in selector  # its effect is known only from the server
+    page.mouse.move(across, down)
+    page.mouse.down()
+    page.wait_for_timeout(100)
+    delays = []
+    for move in range(_MOVES):
+        page.evaluate("(needsServer) => nextMove(needsServer)", is_slider)
+        page.mouse.move(across - 2 * (1 + move % 6), down)
+        delays.append(page.evaluate("() => followed"))
+    start = time.perf_counter()
+    page.mouse.up()
+    wait_for_draft(page)
+    return delays, time.perf_counter() - start
 
 
 def main() -> None:
-    sun = spot(torch.tensor([0.6, 0.7, 0.2]), 1, 256)[..., None].repeat(1, 1, 3)
-    probe = chromeball.Probe((0.3 + 3 * sun).numpy(), chromeball.Camera(pitch_degrees=-20), Record(method="benchmark"))
-    preview = example_photo().resize((800, 600))
-    actions = {
-        "map and balls": lambda: (map_picture(turned := chromeball.adjust(probe, 40)), balls_picture(turned)),
-        "draft": lambda: chromeball.insert(preview, probe=probe, quality="draft", expose=False),
-    }
-    for name, action in actions.items():
-        print(f"{name}: {min(timeit.repeat(action, timer=time.process_time, repeat=3, number=1)):.2f} s")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mesh", type=Path, help="to drag in place of the balls")
+    parser.add_argument("--picture", type=Path, help="a JPEG to save the window as")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, open_page() as page:
+        page.locator("#photo input").set_input_files(save_example(Path(folder, "example.png"), False))
+        wait_for_draft(page)
+        if given.mesh:
+            page.locator("#mesh input").set_input_files(given.mesh)
+            page.locator("#mesh.filled").wait_for()
+            wait_for_draft(page)
+        if given.picture:
+            page.screenshot(path=given.picture, quality=85)
+            return
+        page.evaluate(_WATCH)
+        for name, selector in _DRAGGED.items():
+            delays, seconds = time_drag(page, selector)
+            median, slowest = statistics.median(delays), max(delays)
+            print(f"{name}: median {median:.0f} ms, slowest {slowest:.0f} ms; draft after {seconds:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ Words choose rows, as in `insert large` or `physical`. The inputs are drawn afre
 
 import argparse
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -161,62 +160,52 @@ class Clock(NamedTuple):
 
 def time_studio(folder: Path, size: str, names: list[str], clock: Clock) -> dict[str, list[float]]:
     """In Chromium, from the action to its result on the page. Insert and export use the photo's own probe."""
-    from playwright.sync_api import sync_playwright
+    from benchmarks.studio import open_page
 
-    from chromeball.studio.server import serve_page
+    times = {}
+    with open_page(device="cpu", models=folder / "models") as page:
 
-    estimator = chromeball.Estimator("instant", device="cpu", models=folder / "models")
-    relighter = quickened(chromeball.Relighter("cpu", folder / "models"))
-    with sync_playwright() as playwright, serve_page(estimator, relighter) as address:
-        local = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=local).new_page()
+        def drop(slot: str, path: Path) -> None:
+            page.locator(f"#{slot} input").set_input_files(path)
+            page.locator(f"#{slot}.filled").wait_for()
 
-        def until_new(selector: str, attribute: str, action: Callable[[], Any]) -> None:
-            found = f"document.querySelector({selector!r})?.{attribute}"
-            before = page.evaluate(f"{found} ?? null")
-            action()
-            page.wait_for_function(f"before => ({found} ?? before) !== before", arg=before, polling=20)
+        def press(button: str, row: str) -> Callable[[], None]:
+            def until_offered() -> None:
+                page.locator(button).click()
+                page.locator(f"#start:visible, #{row} a[href]").wait_for()
+                if page.locator("#start").is_visible():
+                    page.locator("#start").click()
+                page.locator(f"#{row} a[href]").wait_for()
 
-        def drop(name: str, path: Path) -> None:
-            page.locator(f"#{name} input[type=file]").set_input_files(path)
+            return until_offered
 
-        def press(button: str, result: str) -> Callable[[], None]:
-            click = page.get_by_role("button", name=button, exact=True).click
-            return lambda: until_new(f"#{result} a[download]", "href", click)
+        def estimate() -> None:
+            drop("photo", folder / f"{size}.jpg")
+            page.locator("#summary:not(:empty)").wait_for()
 
-        def choose(label: str, option: str) -> None:
-            page.get_by_label(label).click()
-            page.get_by_role("option", name=option, exact=True).click()
-
-        page.set_default_timeout(600_000)
-        page.goto(address)
-        times = {}
         if {"estimate", "export --to blender", "insert"} & {*names}:
             for _ in range(2):
                 page.reload()
-                page.locator("#photo input[type=file]").wait_for(state="attached")
-                seconds = clock(lambda: until_new("#balls img", "src", lambda: drop("photo", folder / f"{size}.jpg")))
-                times.setdefault("estimate", []).append(seconds)
-                page.wait_for_timeout(1000)  # the draft that follows
-        for name, button in {"export --to blender": "Export", "insert": "Render full size"}.items():
+                times.setdefault("estimate", []).append(clock(estimate))
+                page.locator("#picture[data-shows=draft]").wait_for()
+        for name, row in {"export --to blender": "get-export", "insert": "get-picture"}.items():
             if name in names:
-                times[name] = clock.twice(press(button, "result"))
+                times[name] = clock.twice(press(f"#{row} > button", row))
         if any(name.startswith("relight") for name in names):
             page.get_by_role("tab", name="Relight").click()
-            until_new("#relit img", "src", lambda: drop("subject", folder / f"{size}.jpg"))
+            drop("subject", folder / f"{size}.jpg")
         if (name := "relight --light left") in names:
-            choose("Light from", "left")
-            times[name] = clock.twice(press("Relight", "relit-file"))
+            page.select_option("[name=method]", "ic-light")
+            page.select_option("[name=source]", "left")
+            for field, value in QUICK.items():
+                page.fill(f"[name={field}]", str(value))
+            times[name] = clock.twice(press("#relight", "get-relit"))
         if (name := "relight --method physical") in names:
-            choose("Method", "physical")
-            until_new("#panorama a[download]", "href", lambda: drop("panorama", folder / size / "map.exr"))
-            times[name] = clock.twice(press("Relight", "relit-file"))
+            page.select_option("[name=method]", "physical")
+            page.select_option("[name=source]", "panorama")
+            drop("panorama", folder / size / "map.exr")
+            times[name] = clock.twice(press("#relight", "get-relit"))
     return times
-
-
-def quickened(relighter: Callable[..., Any]) -> Callable[..., Any]:
-    """The page has no control for the steps."""
-    return lambda *given, **options: relighter(*given, **options, **QUICK if options["method"] == "ic-light" else {})
 
 
 def time_command(row: Row, clock: Clock) -> float:

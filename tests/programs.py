@@ -39,7 +39,7 @@ def chromium_page():
     with sync_playwright() as playwright:
         flags = ["--disable-quic", "--enable-unsafe-swiftshader", "--use-angle=swiftshader"]
         browser = playwright.chromium.launch(executable_path=executable, args=flags)
-        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.route(lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), refuse)
         yield page, outside
         browser.close()

@@ -100,6 +100,8 @@ class ExportForm(_EditsForm, InfoForm):
     """The program or format."""
     photo: UploadFile | None = None
     """For the picture's size and the backdrop."""
+    track: UploadFile | None = None
+    """The track that came with a clip's probe, for a camera that moves."""
     up: Literal["y", "z"] = "y"
     """The up axis of a USD stage."""
     cube: bool = False

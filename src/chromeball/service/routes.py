@@ -15,6 +15,8 @@ import chromeball
 from chromeball.errors import require
 from chromeball.insertion.meshes.reading import MESH_SUFFIXES
 from chromeball.probe.edits import EDIT_NAMES
+from chromeball.probe.probe import Probe
+from chromeball.probe.track import track_path
 from chromeball.service.backend import Backend, zipped
 from chromeball.service.forms import EditForm, EstimateForm, ExportForm, InfoForm, InsertForm, RelightForm
 from chromeball.service.jobs import Job, NewJob, without_folders
@@ -46,14 +48,17 @@ def _answers_with(*media_types: str) -> dict[str, Any]:
     return {"response_class": FileResponse, "responses": {200: {"content": content}}}
 
 
-@router.post("/estimate", **_answers_with(_EXR))
+@router.post("/estimate", **_answers_with(_EXR, _ZIP))
 async def estimate(form: Annotated[EstimateForm, File()], job: NewJob, backend: TheBackend) -> FileResponse:
-    """The light in a photo, as a probe: an EXR panorama with its camera and key light in its header."""
+    """The light in a photo, as a probe: an EXR panorama with its camera and key light in its header.
+
+    A clip gives a ZIP of its first shot's probe and track.
+    """
     edits = form.edits()
 
     def work() -> Path:
         (photo,) = job.receive_together([form.photo])
-        return backend.estimate(photo, edits).save(job.new_folder() / f"{photo.stem}.exr")
+        return saved(job, backend.estimate(photo, edits), photo.stem)
 
     return answer(job, await job.run(backend.estimating, work))
 
@@ -81,7 +86,14 @@ async def info(form: Annotated[InfoForm, File()], job: NewJob, backend: TheBacke
 @router.post("/export", **_answers_with(_ZIP))
 async def export(form: Annotated[ExportForm, File()], job: NewJob, backend: TheBackend) -> FileResponse:
     """A ZIP of a probe's lights, map and camera for another program, with the main file first."""
-    return answer(job, await job.run(backend.editing, lambda: exported(job, _received(job, form.given()))))
+
+    def work() -> Path:
+        options = _received(job, form.given())
+        if track := options.pop("track", None):
+            track.rename(track_path(options["probe"]))
+        return exported(job, options)
+
+    return answer(job, await job.run(backend.editing, work))
 
 
 @router.post("/insert", **_answers_with(_PNG, _EXR, _ZIP))
@@ -104,6 +116,12 @@ async def relight(form: Annotated[RelightForm, File()], job: NewJob, backend: Th
     """The subject in new light: a PNG, or an EXR if the subject is linear."""
     options = await job.run(backend.editing, partial(_received, job, form.given()))
     return answer(job, await backend.relight(job, options.pop("subject"), options))
+
+
+def saved(job: Job, probe: Probe, stem: str) -> Path:
+    """The probe's file, or for a clip's, an archive of it and its track."""
+    path = probe.save(job.new_folder() / f"{stem}.exr")
+    return zipped([path, track_path(path)], path.with_suffix(".zip")) if probe.track else path
 
 
 def exported(job: Job, options: Mapping[str, Any]) -> Path:

@@ -1,1 +1,1 @@
-"""A local page over the Python API."""
+"""A page for matching light, on the HTTP service. `page/` is what the browser runs."""

@@ -1,0 +1,156 @@
+// The tab that relights a subject. Long work is announced first, and starts only when the user agrees.
+
+import { call, Latest, upload } from "./api.js";
+import { Download } from "./downloads.js";
+import { byId } from "./elements.js";
+import { takeFiles } from "./files.js";
+import { complain, whileShowing } from "./messages.js";
+import { same, scene } from "./scene.js";
+
+const SIDES = ["left", "right", "top", "bottom"];
+const UNANNOUNCED_SECONDS = 10;
+const DOWNLOAD_SHARE = 0.3; // of the one progress bar
+const form = byId("relight-form");
+const fields = form.elements;
+const runs = new Latest();
+/** Each `{ticket, name}`, by its slot. */
+const files = {};
+let download = null;
+let subjectPicture = null;
+/** The request whose cost is on show. */
+let announced = null;
+
+export function startRelight() {
+  download = new Download(byId("get-relit"), "relight", request);
+  takeFiles(byId("subject"), useSubject);
+  for (const id of ["panorama", "background", "normals", "albedo"]) {
+    takeFiles(byId(id), (file) => setFile(id, file), () => setFile(id, null));
+  }
+  form.onsubmit = (event) => (event.preventDefault(), relight().catch(complain));
+  form.addEventListener("input", show);
+  scene.addEventListener("change", show);
+  show();
+}
+
+function setFile(id, file) {
+  files[id] = file;
+  byId(id).show(file?.name);
+  show();
+}
+
+async function useSubject(file, signal) {
+  subjectPicture = (await call("picture", { file: file.ticket }, { signal })).blob;
+  stop();
+  for (const id of ["normals", "albedo"]) setFile(id, null); // they were the last subject's
+  setFile("subject", file);
+}
+
+/** Ends any run, and puts the subject as it came in place of any result. */
+function stop() {
+  const signal = runs.restart();
+  download.clear();
+  announced = null;
+  showPicture(subjectPicture);
+  show();
+  return signal;
+}
+
+function showPicture(blob) {
+  const picture = byId("relit");
+  URL.revokeObjectURL(picture.src);
+  Object.assign(picture, { src: URL.createObjectURL(blob), hidden: false });
+  picture.dataset.shows = blob === subjectPicture ? "subject" : "result";
+}
+
+/** Only what is in view counts. */
+function request() {
+  const [method, source] = [fields.method.value, fields.source.value];
+  const ticket = (id) => (byId(id).closest("form [hidden]") ? undefined : files[id]?.ticket);
+  const optional = (field) => (field.type === "number" && field.value ? field.valueAsNumber : field.value || undefined);
+  const drawn = { prompt: fields.prompt.value, seed: optional(fields.seed), steps: optional(fields.steps) };
+  const own = {
+    "ic-light": { ...drawn, size: optional(fields.size) },
+    physical: { roughness: byId("roughness").value, metallic: byId("metallic").value },
+  };
+  return {
+    subject: files.subject?.ticket,
+    light: source === "photo" ? scene.light : undefined,
+    files: { probe: ticket("panorama"), background: ticket("background"), normals: ticket("normals"), albedo: ticket("albedo") },
+    choices: {
+      method,
+      cutout: fields.cutout.checked,
+      light: SIDES.includes(source) ? source : undefined,
+      turn: source === "panorama" ? byId("panorama-turn").value : undefined,
+      ...own[method],
+    },
+  };
+}
+
+function whatIsMissing() {
+  const source = fields.source.value;
+  if (!files.subject) return "drop a subject first";
+  if (source === "photo" && !scene.light) return "drop a photo under Match light first, or take the light from elsewhere";
+  return ["panorama", "background"].includes(source) && !files[source] ? `drop a ${source} first` : null;
+}
+
+async function relight() {
+  if (whatIsMissing()) throw new Error(whatIsMissing());
+  const signal = stop();
+  const asked = request();
+  const cost = await whileShowing("working out what it takes", () => call("relight/cost", asked, { signal }));
+  if (!same(asked, request())) return relight();
+  if (cost.download_bytes || cost.seconds > UNANNOUNCED_SECONDS) await consentTo(asked, cost);
+  const answer = await download.make(({ done }) => share(cost, done));
+  if (!answer) return;
+  const shown = answer.blob.type === "image/png" ? answer : await asPicture(answer, signal);
+  showPicture(shown.blob);
+  show();
+}
+
+/** A browser cannot show an EXR. */
+async function asPicture({ blob, name }, signal) {
+  const { ticket } = await upload([new File([blob], name)], signal);
+  return call("picture", { file: ticket }, { signal });
+}
+
+/** Resolves only if the user presses Start. */
+function consentTo(asked, { download_bytes: bytes, seconds }) {
+  const size = bytes >= 1e9 ? `${(bytes / 1e9).toFixed(1)} GB` : `${Math.ceil(bytes / 1e6)} MB`;
+  const time = seconds >= 90 ? `${Math.round(seconds / 60)} minutes` : `${Math.round(seconds)} seconds`;
+  const sentences = [
+    bytes && `This first downloads ${size} of models, once.`,
+    seconds && `With no GPU, it takes about ${time}.`,
+  ];
+  byId("consent").querySelector("p").textContent = sentences.filter(Boolean).join(" ");
+  announced = asked;
+  show();
+  return new Promise((resolve) => {
+    byId("decline").onclick = () => ((announced = null), show());
+    byId("start").onclick = () => ((announced = null), show(), resolve());
+  });
+}
+
+/** Of the whole run, through the download and both passes. */
+function share(cost, done) {
+  if (!cost.steps && !cost.download_bytes) return undefined;
+  const downloadShare = cost.download_bytes ? DOWNLOAD_SHARE : 0;
+  const finished = (amount, total) => (total ? Math.min((amount ?? 0) / total, 1) : 0);
+  const downloaded = finished(done.downloading, cost.download_bytes);
+  return downloadShare * downloaded + (1 - downloadShare) * finished(done.denoising, cost.steps);
+}
+
+function show() {
+  for (const part of form.querySelectorAll("[data-method]")) {
+    part.hidden = part.disabled = part.dataset.method !== fields.method.value;
+  }
+  if (fields.source.selectedOptions[0].disabled) fields.source.value = "photo";
+  for (const part of form.querySelectorAll("[data-sources]")) {
+    part.hidden = !part.dataset.sources.split(" ").includes(fields.source.value);
+  }
+  if (!same(announced, request())) announced = null;
+  byId("consent").hidden = !announced;
+  download.show();
+  const isResult = byId("relit").dataset.shows === "result";
+  const resultWords = download.isOutOfDate ? "This result is out of date. Press Relight again." : "The relit subject.";
+  byId("relit-hint").textContent = isResult ? resultWords : files.subject ? "The subject as it came." : "";
+}
