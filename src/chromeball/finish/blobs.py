@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.light.camera import Camera
+from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.frame import sample
 
 _COUNT = 3
@@ -15,7 +15,8 @@ _CELL = 4
 """Pixels along a cell of the grid on which blobs are sought."""
 _ANGLES = (torch.arange(16) + 0.5) * (math.pi / 8)
 _SPOKES = torch.stack([_ANGLES.cos(), _ANGLES.sin()], -1)
-_RADII = torch.logspace(math.log10(0.2), math.log10(40), 40).deg2rad()
+_WIDEST_DEGREES = 40
+_RADII = torch.logspace(math.log10(0.2), math.log10(_WIDEST_DEGREES), 40).deg2rad()
 _HALO_DEGREES = torch.tensor([1.0, 3.0, 8.0])
 """How far past a blob's edge its glow is read."""
 
@@ -33,19 +34,27 @@ class Blobs(NamedTuple):
 
 def find_blobs(picture: Tensor, camera: Camera) -> Blobs | None:
     """The few most prominent in a linear photo that is clipped at 1, if it has any."""
-    whiteness = picture @ torch.full((3,), 1 / 3)  # it goes on rising after the first channel clips
-    peak = float(whiteness.max())
-    if peak < 0.6 or picture.max() < 0.95:
+    if not has_blobs(picture):
         return None
-    threshold = 0.95 * peak
+    points, is_blob = prominent_points(picture)
+    return measure_blobs(picture, camera, points[is_blob])
+
+
+def has_blobs(picture: Tensor) -> Tensor:
+    return (_whiteness(picture)[0].max() >= 0.6) & (picture.max() >= 0.95)
+
+
+def measure_blobs(picture: Tensor, camera: Camera, starts: Tensor) -> Blobs:
+    """Those around some (right, down) points. It takes no branch, so that the ONNX file can hold it too."""
+    whiteness, threshold = _whiteness(picture)
     core = (whiteness > threshold).float()
-    half_extent = torch.tensor(camera.half_extent)
-    centres = _prominent_points(core, whiteness) * half_extent
+    half_extent = torch.as_tensor(camera.half_extent)
+    centres = starts * half_extent
     for _ in range(3):
         radii, is_seen = _edges(whiteness, threshold, centres, half_extent)
         centres = centres + _towards_middle(radii, is_seen)
     radii, is_seen = _edges(whiteness, threshold, centres, half_extent)
-    radius = radii.where(is_seen, math.nan).nanmedian(-1).values.nan_to_num(float(_RADII[-1]))
+    radius = radii.where(is_seen, math.nan).nanmedian(-1).values.nan_to_num(math.radians(_WIDEST_DEGREES))
 
     distances = 1.2 * radius[:, None] + _HALO_DEGREES.deg2rad()
     points = (centres[:, None, None] + distances[..., None, None] * _SPOKES) / half_extent
@@ -75,9 +84,11 @@ def find_blobs(picture: Tensor, camera: Camera) -> Blobs | None:
     return Blobs(towards, radius.rad2deg(), rings[:, 0].nanmean(1).nan_to_num(1), features)
 
 
-def _prominent_points(core: Tensor, whiteness: Tensor) -> Tensor:
-    """(right, down) of the deepest points of a few clipped areas that lie well apart."""
-    size = math.ceil(len(core) / _CELL), math.ceil(core.shape[1] / _CELL)
+def prominent_points(picture: Tensor) -> tuple[Tensor, Tensor]:
+    """(right, down) of the deepest points of a few clipped areas that lie well apart, and which of them exist."""
+    whiteness, threshold = _whiteness(picture)
+    core = (whiteness > threshold).float()
+    size = tuple((side + _CELL - 1) // _CELL for side in core.shape)
     cells = F.adaptive_avg_pool2d(torch.stack([core, whiteness.square()]), size)
     down, across = ((torch.arange(count) + 0.5) * (2 / count) - 1 for count in size)
     prominence = 0.1 * cells[0]
@@ -86,17 +97,25 @@ def _prominent_points(core: Tensor, whiteness: Tensor) -> Tensor:
             (-((axis[:, None] - axis) / width).square().clamp(max=30)).softmax(1) for axis in (down, across)
         )
         prominence = prominence + rows @ cells.sum(0) @ columns.T
-    prominence = prominence * (cells[0] > 0)
+    prominence = (prominence * (cells[0] > 0)).flatten()
 
-    points: list[Tensor] = []
-    while len(points) < _COUNT and prominence.max() > 0:
-        row, column = divmod(int(prominence.argmax()), size[1])
-        points.append(torch.stack([across[column], down[row]]))
-        prominence = prominence * (torch.hypot(down[:, None] - down[row], across - across[column]) > 0.4)
-    return torch.stack(points)
+    places = pixel_centres(*size).flatten(0, 1)
+    points, exists = [], []
+    for _ in range(_COUNT):
+        highest, index = prominence.max(0, keepdim=True)
+        points.append(places[index])
+        exists.append(highest > 0)
+        prominence = prominence * ((places - places[index]).norm(dim=-1) > 0.4)
+    return torch.cat(points), torch.cat(exists)
 
 
-def _edges(whiteness: Tensor, threshold: float, centres: Tensor, half_extent: Tensor) -> tuple[Tensor, Tensor]:
+def _whiteness(picture: Tensor) -> tuple[Tensor, Tensor]:
+    """It goes on rising after the first channel clips. With it comes the level above which a pixel is in a blob."""
+    whiteness = picture @ torch.full((3,), 1 / 3)
+    return whiteness, 0.95 * whiteness.max()
+
+
+def _edges(whiteness: Tensor, threshold: Tensor, centres: Tensor, half_extent: Tensor) -> tuple[Tensor, Tensor]:
     """How far the clipped area reaches along each spoke, and whether it ends inside the photo.
 
     A short gap, such as a branch, does not end it. Lengths are one unit in front of the camera.

@@ -11,12 +11,12 @@ from chromeball.light.colour import luminance
 from chromeball.light.lights import Light
 from chromeball.light.shading import irradiance
 
-_EXTINCTION = torch.tensor([0.0, 0.039, 0.12])
+EXTINCTION = torch.tensor([0.0, 0.039, 0.12])
 """How much more of green and blue than of red one air mass scatters away, as logarithms. It fits the training
 panoramas' suns, which are balanced for daylight."""
-_LEEWAY = 0.2
+LEEWAY = 0.2
 """Of a sun's blueness, above what its height and the photo's white balance suggest."""
-_SHADE_MARGIN = 0.25
+SHADE_MARGIN = 0.25
 """The sky is bluer than the sun by at least this."""
 
 
@@ -25,12 +25,12 @@ def warm_sun(sun: Light, ambient: Tensor, view: View) -> Light:
     up = view.camera.to_level()[1]
     colour = torch.tensor(sun.irradiance) + 1e-9
     air = air_mass(float(torch.tensor(sun.direction) @ up))
-    by_height = max(_white_balance(view), 0) - 0.7 * float(_EXTINCTION[2]) * air + _LEEWAY
-    by_sky = _blueness(irradiance(ambient, up[None])[0]) - _SHADE_MARGIN
+    by_height = max(_white_balance(view), 0) - 0.7 * float(EXTINCTION[2]) * air + LEEWAY
+    by_sky = _blueness(irradiance(ambient, up[None])[0]) - SHADE_MARGIN
     excess = _blueness(colour) - min(by_height, by_sky)
     if excess <= 0:
         return sun
-    colour = colour * (-excess * _EXTINCTION / _EXTINCTION[2]).exp()
+    colour = colour * (-excess * EXTINCTION / EXTINCTION[2]).exp()
     return replace(sun, irradiance=tuple((colour * sun.illuminance / luminance(colour)).tolist()))
 
 

@@ -17,12 +17,12 @@ from chromeball.light.lights import Light
 
 HEIGHT = 32
 """Of the maps that are compared."""
-_SHARPNESS = 70
+SHARPNESS = 70
 """Of the local gain. It reaches about 7 degrees past the photo's edge."""
-_WHITEST_ALBEDO = 0.93
-_LIT_GROUND = 0.9
+WHITEST_ALBEDO = 0.93
+LIT_GROUND = 0.9
 """The quantile of the ground's pixels that counts as lit. Brighter ones may be glints."""
-_LIT_LOWER_PART = 0.75
+LIT_LOWER_PART = 0.75
 """The same where it is not known which pixels are ground."""
 
 
@@ -49,7 +49,7 @@ def explain_ground(
     radiance: Tensor, key: Light | None, view: View, pixels: PixelMaps | None
 ) -> tuple[Tensor, Light | None]:
     """The same light, or more from above, so that the ground in the photo needs no albedo over 1."""
-    needed = math.pi / _WHITEST_ALBEDO * _lit_ground(view, pixels)
+    needed = math.pi / WHITEST_ALBEDO * _lit_ground(view, pixels)
     up = view.camera.to_level()[1]
     rise = directions(len(radiance)) @ up
     upward = (rise.clamp(min=0) * solid_angles(len(radiance)))[..., None]
@@ -72,11 +72,11 @@ def _lit_ground(view: View, pixels: PixelMaps | None) -> Tensor:
     """The RGB radiance of the brighter ground in the photo, or else of its lower part; 0 if it looks only up."""
     points = pixel_centres(48, 64)
     is_below = view.camera.rays(points) @ view.camera.to_level()[1] < -0.03
-    is_ground, quantile = is_below & (points[..., 1] > 1 / 3), _LIT_LOWER_PART
+    is_ground, quantile = is_below & (points[..., 1] > 1 / 3), LIT_LOWER_PART
     if pixels is not None:
         found = is_below & (sample(pixels.ground[..., None], points)[..., 0] > 0.5)
         if found.float().mean() > 0.03:
-            is_ground, quantile = found, _LIT_GROUND
+            is_ground, quantile = found, LIT_GROUND
     if not is_ground.any():
         return torch.zeros(3)
     return reduced(view.picture, (64, 48))[is_ground].quantile(quantile, 0)
@@ -102,7 +102,7 @@ def _overall_gain(overlap: _Overlap) -> float:
 def _local_gain(overlap: _Overlap, gain: float) -> Tensor:
     """A small map of what `gain` leaves to correct near the photo."""
     cosines = overlap.rays @ directions(HEIGHT).flatten(0, 1).T
-    nearness = cosines.sub_(1).mul_(_SHARPNESS).clamp_(min=-30).exp_()
+    nearness = cosines.sub_(1).mul_(SHARPNESS).clamp_(min=-30).exp_()
     log_ratios = (overlap.theirs / (gain * overlap.ours)).log().clamp(-2.5, 2.5)
     means = (log_ratios.T * overlap.weight) @ nearness / (overlap.weight @ nearness + 0.5)
     return means.exp().T.reshape(HEIGHT, -1, 3)

@@ -13,9 +13,9 @@ from chromeball.light.frame import directions, energy
 from chromeball.light.lights import Light
 
 _HEIGHT = 64
-_WIDEST_INDOORS_DEGREES = 28.0
+WIDEST_INDOORS_DEGREES = 28.0
 """A predicted size also holds the doubt about where a window is. Drawn that wide, it would look like fog."""
-_FARTHEST_SOFT_DEGREES = 15
+FARTHEST_SOFT_DEGREES = 15
 """A phone's tone curve can leave a window unclipped, so the photo overrules a soft key only this far."""
 
 
@@ -37,15 +37,15 @@ def place_soft(light: Light, view: View, outdoors: bool) -> Light | None:
 
     None if an HDR photo holds much of that light already.
     """
-    if not outdoors and light.angular_diameter_degrees > _WIDEST_INDOORS_DEGREES:
-        light = replace(light, angular_diameter_degrees=_WIDEST_INDOORS_DEGREES)
+    if not outdoors and light.angular_diameter_degrees > WIDEST_INDOORS_DEGREES:
+        light = replace(light, angular_diameter_degrees=WIDEST_INDOORS_DEGREES)
     rays, towards = directions(_HEIGHT), torch.tensor(light.direction)
     radius = math.radians(light.angular_diameter_degrees) / 2
     if view.excess is None:
         is_known = view.weight * (view.shown.amax(-1) < 0.7)
     else:
         is_known = view.weight * (1 - view.clipped)
-        near = rays @ towards > math.cos(min(radius + math.radians(_FARTHEST_SOFT_DEGREES), math.pi))
+        near = rays @ towards > math.cos(min(radius + math.radians(FARTHEST_SOFT_DEGREES), math.pi))
         measured = energy(view.on_map(view.excess * is_known[..., None], _HEIGHT) * near[..., None])
         if luminance(measured) > 0.3 * light.illuminance:
             return None
@@ -54,7 +54,7 @@ def place_soft(light: Light, view: View, outdoors: bool) -> Light | None:
     if not (dim[away < radius + 0.03] > 0.5).any():
         return light
 
-    farthest = math.radians(_FARTHEST_SOFT_DEGREES)
+    farthest = math.radians(FARTHEST_SOFT_DEGREES)
     places, obstacles = rays[away < farthest], rays[(dim > 0.5) & (away < farthest + radius + 0.03)]
     room = _radians((places @ obstacles.T).amax(1)).clamp(max=radius)
     best = (room - 0.7 * away[away < farthest]).argmax()

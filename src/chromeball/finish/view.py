@@ -15,7 +15,7 @@ from chromeball.light.frame import Texels, directions, resize_part, sample
 
 _FEATHER = 0.12
 """The share of the way from the photo's edge to its centre over which it fades in."""
-_PICTURE_SIDE = 256
+PICTURE_SIDE = 256
 
 
 class View(NamedTuple):
@@ -59,7 +59,7 @@ def project_photo(photo: Photo, camera: Camera, height: int) -> View:
     excess, clipped = None, clipping(shown.amax(-1))
     if photo.hdr is not None:
         excess, clipped = highlights(photo, camera, texels, height)
-    return View(camera, shrunk(linear, _PICTURE_SIDE), height, texels, shown, weight, excess, clipped)
+    return View(camera, shrunk(linear, PICTURE_SIDE), height, texels, shown, weight, excess, clipped)
 
 
 def edge_fade(points: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from chromeball.finish.blobs import find_blobs
+from chromeball.finish.blobs import Blobs, find_blobs
 from chromeball.finish.evidence import KeyEvidence
 from chromeball.finish.key import backing, is_sunny
 from chromeball.finish.view import View
@@ -20,9 +20,9 @@ from chromeball.light.lights import Light
 
 WEIGHTS_FILE = Path(__file__).with_name("visible.json")
 """Each feature's weight in the log odds that a blob is the key, as `training.sun` fits them."""
-_LEAST_ODDS = 0.0
-_LEAST_LAMP_DEGREES = 1.0
-_WIDEST_DEGREES = {True: 16, False: 9}
+LEAST_ODDS = 0.0
+LEAST_LAMP_DEGREES = 1.0
+WIDEST_DEGREES = {True: 16, False: 9}
 """The radius of a blob, outdoors and in. A wider one is a white sky or a window, whose centre means little."""
 
 
@@ -41,18 +41,17 @@ def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvi
         return None
     points = view.camera.project(blobs.towards)
     towards = blobs.towards @ view.camera.to_level().T
-    odds = torch.stack([weight * blobs.features[name] for name, weight in shipped_weights().items()]).sum(0)
-    odds += backing(predicted, towards)
-    is_located = (blobs.radius_degrees < _WIDEST_DEGREES[outdoors]) & (points.abs() < 1).all(-1)
+    odds = key_odds(blobs, towards, predicted)
+    is_located = (blobs.radius_degrees < WIDEST_DEGREES[outdoors]) & (points.abs() < 1).all(-1)
     odds = odds.where(is_located, -math.inf)
     if view.excess is not None:  # a light that an HDR photo measured is in the map already
         clipped = view.on_map(view.clipped[..., None], view.height)
         odds = odds.where(lookup(clipped, blobs.towards)[:, 0] > 0.5, -math.inf)
     best = int(odds.argmax())
-    if odds[best] < _LEAST_ODDS:
+    if odds[best] < LEAST_ODDS:
         return None
 
-    is_sun = outdoors and towards[best, 1] > -0.05 and (is_sunny(predicted) or _is_daylit(view))
+    is_sun = outdoors and towards[best, 1] > -0.05 and (is_sunny(predicted) or is_daylit(view.picture))
     if is_sun:
         return KeyEvidence(sun_probability=1.0, towards=towards[best])
     guess = predicted.sun if is_sunny(predicted) else predicted.soft
@@ -60,14 +59,20 @@ def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvi
     return KeyEvidence(sun_probability=0.0, soft=lamp, towards=towards[best])
 
 
-def _is_daylit(view: View) -> bool:
+def key_odds(blobs: Blobs, towards: Tensor, predicted: KeyEvidence) -> Tensor:
+    """The log odds that each blob is the key light. `towards` is their directions in the level frame."""
+    by_shape = torch.stack([weight * blobs.features[name] for name, weight in shipped_weights().items()]).sum(0)
+    return by_shape + backing(predicted, towards)
+
+
+def is_daylit(picture: Tensor) -> Tensor:
     """Around a street lamp, the top of the photo is dark."""
-    return bool(luminance(view.picture[: len(view.picture) // 4 + 1]).median() > 0.1)
+    return luminance(picture[: picture.shape[0] // 4 + 1]).median() > 0.1
 
 
 def _lamp(guess: Light, radius_degrees: float, halo: Tensor) -> Light:
     """It has the colour of its glow. The clipped blob is wider than the lamp itself."""
     colour = halo + 0.02
     irradiance = colour * guess.illuminance / luminance(colour)
-    diameter = max(1.4 * radius_degrees, _LEAST_LAMP_DEGREES)
+    diameter = max(1.4 * radius_degrees, LEAST_LAMP_DEGREES)
     return replace(guess, irradiance=tuple(irradiance.tolist()), angular_diameter_degrees=diameter)

@@ -9,9 +9,9 @@ from torch import Tensor
 from chromeball.light.frame import rows_near, solid_angles, texel_direction
 from chromeball.light.lights import Light
 
-_WIDEST_CRISP = math.radians(8)
-_SOFTEST = math.radians(40)
-_SOFTNESS = 1.7
+WIDEST_CRISP = math.radians(8)
+SOFTEST = math.radians(40)
+SOFTNESS = 1.7
 """A wider disc stands for a window or a bright patch of sky. Its edge is blurred by this times its further radius."""
 
 
@@ -54,7 +54,7 @@ def energy_per_irradiance(diameter_degrees: float) -> float:
 
 
 def _soft_edge(radius: float) -> float:
-    return min(_SOFTNESS * (radius - _WIDEST_CRISP), _SOFTEST)
+    return min(SOFTNESS * (radius - WIDEST_CRISP), SOFTEST)
 
 
 def _coverage(offsets: Tensor, radius: float, edge: float) -> Tensor:

@@ -23,7 +23,7 @@ from chromeball.models.fetch import fetch
 
 Model = Callable[[Sequence[Photo]], list[Evidence]]
 """It takes photos that share an `input_size`."""
-_LONGEST = 320
+READ_SIDE = 320
 
 
 class InstantEngine:
@@ -38,10 +38,10 @@ class InstantEngine:
 
     def read(self, source: PhotoSource) -> Photo:
         """At one size whatever the map's, since resampling alone would change the light by a few percent."""
-        if self.settings.width // 3 <= _LONGEST or not self.settings.finish:
-            return read_photo(source, _LONGEST)
+        if self.settings.width // 3 <= READ_SIDE or not self.settings.finish:
+            return read_photo(source, READ_SIDE)
         source = rereadable(source)
-        return replace(read_photo(source, _LONGEST), larger=read_photo(source, self.settings.width // 3))
+        return replace(read_photo(source, READ_SIDE), larger=read_photo(source, self.settings.width // 3))
 
     def check(self, photo: Photo, position: Position) -> None:
         require(

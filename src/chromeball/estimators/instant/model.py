@@ -30,8 +30,8 @@ _MIRROR = torch.tensor([-1.0, 1, 1])
 
 
 class InstantModel:
-    def __init__(self, head: Path, backbone: Dinov2, device: torch.device) -> None:
-        self.device, self.dtype = device, fastest_precision(device)
+    def __init__(self, head: Path, backbone: Dinov2, device: torch.device, dtype: torch.dtype | None = None) -> None:
+        self.device, self.dtype = device, dtype or fastest_precision(device)
         with torch.device("meta"):
             self.network = Network(backbone)
         with explain_bad_checkpoint(head):
