@@ -55,7 +55,19 @@ export async function render(exported, rig) {
   const composite = renderer.domElement.toDataURL();
   renderer.toneMapping = THREE.NoToneMapping;
 
+  const cheap = new THREE.Scene().add(createLightProbe());
+  const white = new THREE.MeshPhysicalMaterial({ color: "white", specularIntensity: 0 });
+  cheap.add(new THREE.Mesh(new THREE.SphereGeometry(1, 64, 32), white));
+  const probeLit = rig.views.map(({ forward, up }) => {
+    const camera = new THREE.PerspectiveCamera(1, 1);
+    camera.position.fromArray(forward).multiplyScalar(3);
+    camera.up.fromArray(up);
+    camera.lookAt(0, 0, 0);
+    return picture(cheap, camera, 1, 1).slice(0, 3);
+  });
+
   return {
+    probeLit,
     pole,
     composite,
     views: views(map),

@@ -19,6 +19,7 @@ from scipy import ndimage
 import chromeball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear
+from chromeball.light.shading import irradiance
 from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error, white_ground
 from tests.programs import chromium_page, current_bpy, node_package, program
 
@@ -188,6 +189,8 @@ def test_three(tmp_path):
     check("three.js", [picture(view, RIG["view_size"]) for view in result["views"]], pole)
     check("three.js, cube faces", [picture(view, RIG["view_size"]) for view in result["cubeViews"]], pole)
     assert result["probeUp"] == pytest.approx(torch.pi * white_ground(), rel=0.05)
+    shaded = irradiance(chart(Camera()).tensor, torch.tensor(list(PATCHES)).float(), 128).numpy() / np.pi
+    np.testing.assert_allclose(result["probeLit"], shaded, atol=0.06)
 
     (tmp_path / "as_exported.png").write_bytes(base64.b64decode(result["composite"].partition(",")[2]))
     check_backdrop(tmp_path)

@@ -37,8 +37,26 @@ export function keyLight({ direction, colour, strength, angular_diameter_degrees
   return light;
 }
 
-export function lightProbe(triples) {
-  return new THREE.LightProbe(harmonics(triples));
+// Spherical harmonics as a small map, for scene.environment.
+export function harmonicEnvironment(triples) {
+  const [width, height] = [64, 32];
+  const sh = harmonics(triples);
+  const texels = [];
+  for (let row = 0; row < height; row++) {
+    for (let column = 0; column < width; column++) {
+      const polar = Math.PI * (1 - (row + 0.5) / height);
+      const azimuth = Math.PI * (1.5 - (2 * (column + 0.5)) / width);
+      const direction = new THREE.Vector3().setFromSphericalCoords(1, polar, azimuth);
+      const radiance = sh.getAt(direction, new THREE.Vector3());
+      texels.push(...radiance.clampScalar(0, 65504), 1);
+    }
+  }
+  const halves = Uint16Array.from(texels, THREE.DataUtils.toHalfFloat);
+  const map = new THREE.DataTexture(halves, width, height, THREE.RGBAFormat, THREE.HalfFloatType);
+  map.mapping = THREE.EquirectangularReflectionMapping;
+  map.magFilter = map.minFilter = THREE.LinearFilter;
+  map.needsUpdate = true;
+  return map;
 }
 
 // Ground that multiplies the picture behind it by the share of its light that is not blocked, in each colour.
