@@ -36,6 +36,7 @@ _HOMES = {
     "relight": "relighting.relighter",
     "relight_dataset": "training.pairs.dataset",
     "resize": "probe.lighting",
+    "save_onnx": "onnx_export.export",
     "save_preview": "probe.preview",
     "train_exposure": "training.balls.lora",
     "train_instant": "training.instant.train",

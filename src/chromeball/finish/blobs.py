@@ -88,7 +88,7 @@ def prominent_points(picture: Tensor) -> tuple[Tensor, Tensor]:
     """(right, down) of the deepest points of a few clipped areas that lie well apart, and which of them exist."""
     whiteness, threshold = _whiteness(picture)
     core = (whiteness > threshold).float()
-    size = tuple((side + _CELL - 1) // _CELL for side in core.shape)
+    size = (core.shape[0] + _CELL - 1) // _CELL, (core.shape[1] + _CELL - 1) // _CELL
     cells = F.adaptive_avg_pool2d(torch.stack([core, whiteness.square()]), size)
     down, across = ((torch.arange(count) + 0.5) * (2 / count) - 1 for count in size)
     prominence = 0.1 * cells[0]

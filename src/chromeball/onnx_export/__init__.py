@@ -1,0 +1,1 @@
+"""`instant` as one ONNX file, for browsers and phones."""
