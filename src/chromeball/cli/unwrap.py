@@ -22,7 +22,7 @@ def unwrap(
     finish: Annotated[bool, Parameter(negative="--no-finish")] = True,
     force: bool = False,
 ) -> int:
-    """Make a probe from pictures of a chrome ball at several exposures.
+    """Make a probe from pictures of a chrome ball at several exposures, from one side or from two.
 
     Parameters
     ----------
@@ -46,7 +46,7 @@ def unwrap(
         Replace any file that is in the way.
     """
     from chromeball.batch.jobs import names_a_probe
-    from chromeball.estimators.unwrap import check_bracket, find_brackets
+    from chromeball.estimators.unwrap import check_bracket, find_brackets, may_be_two_sides
 
     balls = expand_wildcards(balls)
     brackets, named = find_brackets(balls), names_a_probe(output)
@@ -56,7 +56,7 @@ def unwrap(
         try:
             if balls[0].is_dir():
                 check_bracket(name, paths, ev, [path for bracket in brackets.values() for path in bracket])
-            elif ev is None:
+            elif ev is None and not may_be_two_sides(paths):
                 check_bracket(name, paths, None, paths)
             options = {"photo": photo, "fov": fov, "ball_degrees": ball_degrees, "width": width, "finish": finish}
             probe = chromeball.unwrap(paths, None if balls[0].is_dir() else ev, **options)

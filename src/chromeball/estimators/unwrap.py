@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
+from chromeball.estimators.two_sides import find_second_side, merge_sides
 from chromeball.files.outputs import read_recipe
-from chromeball.files.photos import PhotoSource, check_not_panorama, read_photo
+from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, read_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, to_tensor
 from chromeball.finish.finish import finish as finish_map
 from chromeball.finish.framing import for_whole_file
@@ -43,27 +45,20 @@ def unwrap(
     `ball_degrees` is the ball's diameter as the camera saw it. By default it is that of a ball painted in the photo,
     a quarter of its longer side, or with neither a photo nor a `fov`, zero. Balls from `--keep-balls` know their own
     size and position.
+
+    Pictures of a real ball from two sides, about 90 degrees apart, are told apart and merged in the first one's frame.
+    Each side may be a bracket, and two single pictures need no `ev`.
     """
     require(balls, "there are no balls to unwrap")
     paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
     pictures = [read_photo(ball, _LARGEST, trim=False) for ball in balls]
-    ev = [_named_exposure(path) for path in paths] if ev is None else [float(stops) for stops in ev]
-    require(len(ev) == len(balls), f"{len(balls)} balls need {len(balls)} exposures, but --ev gives {len(ev)}")
-    check_exposures(ev)
+    if ev is not None:
+        require(len(ev) == len(balls), f"{len(balls)} balls need {len(balls)} exposures, but --ev gives {len(ev)}")
     check_width(width)
     check_fov(fov)
     require(0 <= (ball_degrees or 0) < 120, f"--ball-degrees must be from 0 to 120, not {ball_degrees}")
-    sizes = [picture.size or picture.image.size for picture in pictures]
-    for path, picture, size in zip(paths, pictures, sizes, strict=True):
-        name = path or "a ball"
-        require(
-            picture.hdr is None or picture.has_gain_map,
-            f"{name}: is already HDR; unwrap takes ordinary pictures, one an exposure",
-        )
-        require(size == sizes[0], f"{name}: is {size[0]}x{size[1]}, but the first ball is {sizes[0][0]}x{sizes[0][1]}")
-        require(
-            abs(picture.aspect - 1) < 0.01, f"{name}: is {size[0]}x{size[1]}; crop it to the square around the ball"
-        )
+    for path, picture in zip(paths, pictures, strict=True):
+        _check_ball(path or "a ball", picture)
 
     scene = None if photo is None else read_photo(photo, max(width, 512))
     if scene and fov is None:
@@ -76,21 +71,36 @@ def unwrap(
     position = scene.visible_position(position) if scene else position
     painted = BallView.in_picture(seen, diameter, position) if scene or fov or run else BallView()
     view = painted if ball_degrees is None else BallView(ball_degrees / 2)
-    side = min(pictures[0].image.size)
-    bracket = torch.stack([to_tensor(picture.image.resize((side, side))) for picture in pictures]) / 255
-    if bracket[ev.index(min(ev))].mean() > bracket[ev.index(max(ev))].mean():
-        log.warning(
-            "the ball at EV %g is brighter than the one at EV %g; are they in the order of --ev?", min(ev), max(ev)
-        )
-    evidence = bracket_evidence(bracket, ev, view, seen, width // 2, finish)
+    size = min(pictures[0].image.size)
+    stack = torch.stack([to_tensor(picture.image.resize((size, size))) for picture in pictures]) / 255
+    second = None if run else find_second_side(stack, view)
+    if ev is None:
+        is_bare_pair = second and len(balls) == 2 and not any(path and _LABELLED.fullmatch(path.stem) for path in paths)
+        ev = [0.0, 0.0] if is_bare_pair else [_named_exposure(path) for path in paths]
+    ev = [float(stops) for stops in ev]
+
+    first = [index for index in range(len(balls)) if not (second and index in second.balls)]
+    require(second or len(_scene_names(paths)) <= 1, _several_scenes(paths))
+    sides, ceilings = [], []
+    for side in [first, second.balls] if second else [first]:
+        stops = [ev[index] for index in side]
+        _check_bracket_fits([paths[index] for index in side], [pictures[index] for index in side], stack[side], stops)
+        sides.append(bracket_evidence(stack[side], stops, view, seen, width // 2, finish))
+        ceilings.append(2 ** -min(stops) if finish else 2 ** (max(stops) - min(stops)))
+    evidence = merge_sides(sides, ceilings, second.rotation) if second else sides[0]
     white = scene.scale if scene else 1.0
     light = finish_map(evidence, scene if finish else None, width // 2)
     light, camera = for_whole_file(light, seen, scene) if scene else (light, seen)
     ambient, key = light.times(white)
-    brightest = pictures[ev.index(max(ev))]
+    brightest = pictures[max(first, key=ev.__getitem__)]
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
     source = scene or brightest
-    record = Record(source.name, source.sha256, "unwrap", None, settings)
+    sources: tuple[dict[str, Any], ...] = ()
+    if second:
+        log.info("the balls were photographed from two sides, %.0f degrees apart, and are merged", second.degrees)
+        other = pictures[second.balls[0]]
+        sources = ({"kind": "ball", "name": other.name, "sha256": other.sha256, "degrees": round(second.degrees, 1)},)
+    record = Record(source.name, source.sha256, "unwrap", None, settings, sources=sources)
     return Probe.from_parts(ambient, key, camera, record, white=white)
 
 
@@ -98,9 +108,9 @@ def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:
     """Files as one bracket, or a folder's `SCENE_evN` pictures as a bracket for each scene; by the scene's name."""
     if not any(source.is_dir() for source in sources):
         sources = [source for source in sources if not _MEDIAN.search(source.stem)] or sources
-        names = {match["scene"] for source in sources if (match := _LABELLED.fullmatch(source.stem))}
-        require(len(names) <= 1, f"these are balls of several scenes ({', '.join(sorted(names))}); give their folder")
-        return {min(names, default=sources[0].stem): list(sources)}
+        names = _scene_names(sources)
+        require(len(names) <= 2, _several_scenes(sources))  # two may be the sides of one ball
+        return {next(iter(names), sources[0].stem): list(sources)}
     require(len(sources) == 1, "give one folder, or the files of one bracket")
     brackets: dict[str, list[Path]] = {}
     for path in sorted(sources[0].iterdir()):
@@ -127,6 +137,38 @@ def check_bracket(name: str, paths: Sequence[Path], ev: Sequence[float] | None, 
         f"{name}: the ball at EV {', '.join(f'{ev:g}' for ev in absent)} is missing; "
         "to do without, list the others with --ev",
     )
+
+
+def may_be_two_sides(paths: Sequence[Path]) -> bool:
+    """By their names: two with no exposure in them, or the brackets of two scenes."""
+    names = _scene_names(paths)
+    return len(names) == 2 or (not names and len(paths) == 2)
+
+
+def _scene_names(paths: Sequence[Path | None]) -> list[str]:
+    return list(dict.fromkeys(match["scene"] for path in paths if path and (match := _LABELLED.fullmatch(path.stem))))
+
+
+def _several_scenes(paths: Sequence[Path | None]) -> str:
+    return f"these are balls of several scenes ({', '.join(sorted(_scene_names(paths)))}); give their folder"
+
+
+def _check_ball(name: object, picture: Photo) -> None:
+    width, height = picture.size or picture.image.size
+    is_ordinary = picture.hdr is None or picture.has_gain_map
+    require(is_ordinary, f"{name}: is already HDR; unwrap takes ordinary pictures, one an exposure")
+    require(abs(picture.aspect - 1) < 0.01, f"{name}: is {width}x{height}; crop it to the square around the ball")
+
+
+def _check_bracket_fits(paths: Sequence[Path | None], pictures: Sequence[Photo], balls: Tensor, ev: list[float]) -> None:
+    check_exposures(ev)
+    sizes = ["{}x{}".format(*(picture.size or picture.image.size)) for picture in pictures]
+    for path, size in zip(paths, sizes, strict=True):
+        require(size == sizes[0], f"{path or 'a ball'}: is {size}, but the first ball is {sizes[0]}")
+    if balls[ev.index(min(ev))].mean() > balls[ev.index(max(ev))].mean():
+        log.warning(
+            "the ball at EV %g is brighter than the one at EV %g; are they in the order of --ev?", min(ev), max(ev)
+        )
 
 
 def _run(paths: Sequence[Path | None]) -> dict[str, Any]:
