@@ -160,7 +160,9 @@ def _check_ball(name: object, picture: Photo) -> None:
     require(abs(picture.aspect - 1) < 0.01, f"{name}: is {width}x{height}; crop it to the square around the ball")
 
 
-def _check_bracket_fits(paths: Sequence[Path | None], pictures: Sequence[Photo], balls: Tensor, ev: list[float]) -> None:
+def _check_bracket_fits(
+    paths: Sequence[Path | None], pictures: Sequence[Photo], balls: Tensor, ev: list[float]
+) -> None:
     check_exposures(ev)
     sizes = ["{}x{}".format(*(picture.size or picture.image.size)) for picture in pictures]
     for path, size in zip(paths, sizes, strict=True):

@@ -18,7 +18,7 @@ from chromeball.progress import log
 
 _CONTAINERS = "mov,matroska,avi,mpegts,mxf"
 """FFmpeg's names. Others, such as playlists, would have it open further files or addresses."""
-_MISSING_SECONDS = 0.5
+_MISSING_SECONDS = 0.25
 """A video that ends this much sooner than its header says was cut short."""
 
 
@@ -84,6 +84,7 @@ class Video:
     def _decoded(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame | None]:
         """None stands for a failure."""
         for packet in _packets(container, stream):
+            self._is_damaged |= packet is None or packet.is_corrupt
             try:
                 yield from stream.decode(packet)
             except av.FFmpegError:

@@ -65,7 +65,7 @@ def random_scene(pick: PanoramaPicker, assets: Assets, rng: random.Random, kind:
 def take_photos(scene: Scene, assets: Assets, rng: random.Random, count: int) -> Iterator[RenderedPhoto]:
     renderer = Renderer(scene, assets.atlas, rng)
     for _ in range(count):
-        viewpoint, position = _clear_viewpoint(renderer, rng)
+        viewpoint, position = clear_viewpoint(renderer, rng)
         rendering = renderer.photograph(viewpoint, HEIGHT, WIDTH)
         fill, sun = _light_at(position, viewpoint.to_world(), renderer, rendering)
         rendering = rendering._replace(normals=rendering.normals @ viewpoint.to_world())
@@ -81,7 +81,7 @@ def _varied(sky: Sky, rng: random.Random) -> Sky:
     return moved.scaled(1, math.exp(rng.gauss(0, 0.25)))
 
 
-def _clear_viewpoint(renderer: Renderer, rng: random.Random) -> tuple[Viewpoint, Tensor]:
+def clear_viewpoint(renderer: Renderer, rng: random.Random) -> tuple[Viewpoint, Tensor]:
     """One that is not inside a thing or up against it, and the point a little ahead of it whose light is wanted."""
     for _ in range(20):
         viewpoint = renderer.scene.viewpoint(rng)

@@ -18,7 +18,7 @@ _FLASH_FRAMES = 3
 _JUMP_DEGREES = 12
 """A sudden turn by more than this is a cut to another view of the same place."""
 _LEAST_CUT = 0.03
-"""The mean change of a thumbnail's levels, from 0 to 1. A cut must also change it far more than earlier frames did."""
+"""The mean change of a thumbnail's levels, from 0 to 1. A cut must also change it more than earlier frames did."""
 _BLACK = 0.03
 _SHOT_DEGREES = 25
 """Frames from the two ends of a shot differ as much as two that point this far apart."""
@@ -203,7 +203,7 @@ class _Cuts:
 
     def is_cut(self, still: Still, upcoming: Iterable[Still]) -> bool:
         assert self.previous
-        is_abrupt = _change(self.previous, still) > max(_LEAST_CUT, 3 * float(np.median(self.changes)))
+        is_abrupt = _change(self.previous, still) > max(_LEAST_CUT, 1.6 * float(np.median(self.changes)))
         has_faded = _is_black(still) and not _is_black(self.previous)
         if still.index <= self.flash_end or not (is_abrupt or has_faded):
             return False
