@@ -98,7 +98,7 @@ class _Room:
         if rng.random() < (0.7 if self.is_hall else 0.15):
             beam, spacing = assets.paint(rng, 1, 0.1), rng.uniform(1, 4)
             pillared = self.is_hall and rng.random() < 0.5
-            for along in torch.arange(-z + spacing, z, spacing).tolist():
+            for along in torch.arange(-z, z, spacing)[1:].tolist():
                 self.meshes.append(box((-x, self.height - 0.25, along), (x, self.height, along + 0.2)).painted(beam))
                 for side in (-0.5, 0.5) if pillared else ():
                     self.meshes.append(block(0.35, self.height, 0.35).moved((side * x, 0, along)).painted(beam))
