@@ -112,10 +112,11 @@ function show() {
     byId(id).classList.toggle("changed", edits.some((name) => name in scene.edits));
   }
   for (const fieldset of document.querySelectorAll(".needs-light")) fieldset.disabled = !sketches.light;
-  const { kind, mesh, up, holdout } = scene.object;
+  const { kind, mesh, up, holdout, at, size } = scene.object;
   byId("kind").querySelector(`[value=${kind}]`).checked = true;
   byId("kind").querySelector("[value=mesh]").disabled = !mesh;
   Object.assign(byId("z-up"), { checked: up === "z", disabled: kind !== "mesh" });
+  for (const row of ["get-picture", "get-passes"]) byId(row).querySelector("button").disabled = !(at && size);
   byId("photo").show(scene.photo?.name);
   byId("mesh").show(mesh?.name);
   byId("holdout").show(holdout?.name);

@@ -3,6 +3,7 @@
 import { call, Latest } from "./api.js";
 import { byId, element } from "./elements.js";
 import { complain } from "./messages.js";
+import { showRender } from "./picture.js";
 import { same, scene } from "./scene.js";
 
 export class Download {
@@ -76,7 +77,13 @@ export async function startDownloads() {
   };
   for (const [id, [route, request]] of Object.entries(rows)) {
     const download = new Download(byId(id), route, request);
-    byId(id).querySelector("button").onclick = async () => (await download.make()) && download.save();
+    byId(id).querySelector("button").onclick = async () => {
+      const asked = request();
+      const answer = await download.make();
+      if (!answer) return;
+      download.save();
+      if (answer.blob.type === "image/png") showRender(asked, answer.blob).catch(complain);
+    };
     scene.addEventListener("start", () => download.clear());
     scene.addEventListener("change", () => download.show());
     target.addEventListener("change", () => download.show());

@@ -25,6 +25,15 @@ export function hideObject(isHidden) {
   queueDraw();
 }
 
+/** Puts a full-size render in its draft's place. */
+export async function showRender(asked, blob) {
+  const options = { resizeWidth: canvas.width, resizeHeight: canvas.height, resizeQuality: "high" };
+  const bitmap = await createImageBitmap(blob, options);
+  if (!same(asked, scene.composite)) return;
+  draft = { asked, bitmap };
+  queueDraw();
+}
+
 export function startPicture() {
   onAnyChange(() => (queueDraw(), queueDraft()));
   scene.addEventListener("start", fit);
