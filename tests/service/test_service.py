@@ -22,6 +22,7 @@ from chromeball.files.hdr import write_hdr
 from chromeball.progress import watcher
 from chromeball.service.jobs import Cancelled, safe_name
 from chromeball.service.worker import Worker
+from tests.programs import chromium_page
 from tests.relighting.standins import sphere, with_alpha
 
 
@@ -140,6 +141,18 @@ def test_its_documentation_is_complete_and_local(client):
         assert not name.endswith("Form") or all(each["description"] for each in schema["properties"].values())
     page = client.get("/docs").text
     assert "swagger-ui-bundle.js" in page and "https://" not in page
+
+
+def test_its_page_can_be_tried_with_only_a_photo_filled_in(client, photo):
+    with chromium_page() as (page, outside):
+        page.goto(f"{client.base_url}docs")
+        page.locator("[data-path='/estimate']").click()
+        page.get_by_role("button", name="Try it out").click()
+        page.locator("[data-property-name=photo] input[type=file]").set_input_files(photo)
+        with page.expect_response("**/estimate") as answered:
+            page.get_by_role("button", name="Execute").click()
+        assert answered.value.status == 200
+    assert not outside
 
 
 def test_it_listens_on_the_loopback_and_names_a_port_in_use(client, run):

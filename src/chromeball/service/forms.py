@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from docstring_parser import parse_from_object
 from fastapi import UploadFile
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
 from chromeball.exports.export import TARGETS
 from chromeball.probe.edits import EDIT_NAMES, Edits, Pair
@@ -29,12 +29,29 @@ TwoPairs = Annotated[str, AfterValidator(partial(_pairs, count=2))]
 ThreePairs = Annotated[str, AfterValidator(partial(_pairs, count=3))]
 
 
+def _for_trying_out(schema: dict[str, Any]) -> None:
+    """Has the documentation's page show the files first, and leave blank what it would fill with 0 or "string"."""
+    properties = schema["properties"]
+    for each in properties.values():
+        if each.get("default") is None:
+            each["examples"] = [[] if each.get("type") == "array" else ""]
+    schema["properties"] = {name: properties[name] for name in schema.get("required", [])} | properties
+
+
 class _Form(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False, json_schema_extra=_for_trying_out
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, values: Any) -> Any:
+        """A browser's form sends its empty fields too."""
+        return {name: value for name, value in values.items() if value not in ("", [""])}
 
     def given(self, keep: Callable[[str], bool] = lambda name: True) -> dict[str, Any]:
-        """The fields that the client filled in."""
-        return {name: value for name, value in self if keep(name) and value not in (None, "", [])}
+        """The fields that the client filled in, or that have a default here."""
+        return {name: value for name, value in self if keep(name) and value not in (None, [])}
 
     def edits(self) -> dict[str, Any]:
         """They are checked here, so that a wrong one does not wait its turn."""
