@@ -72,8 +72,11 @@ def _form_of(options: type, types: dict[str, Any], without: Collection[str] = ()
 
 _RELIGHT_FILES = [each.name for each in fields(RelightSettings) if each.type is Any]
 if TYPE_CHECKING:
-    _EditsForm = _Form
-    _RelightOptionsForm = _Form
+
+    class _EditsForm(_Form): ...
+
+    class _RelightOptionsForm(_Form): ...
+
 else:
     _EditsForm = _form_of(
         Edits,
