@@ -20,6 +20,8 @@ def unwrap(
     ball_degrees: float | None = None,
     width: int = 512,
     finish: Annotated[bool, Parameter(negative="--no-finish")] = True,
+    device: str | None = None,
+    models: Path | None = None,
     force: bool = False,
 ) -> int:
     """Make a probe from pictures of a chrome ball at several exposures, from one side or from two.
@@ -42,6 +44,10 @@ def unwrap(
         Of the map, in texels.
     finish
         Restore the sun and allow for perspective. Without it, the paper's map.
+    device
+        For instant, which guides balls from --keep-balls that come with their --photo.
+    models
+        A folder whose OWNER/NAME subfolders take the hub's place.
     force
         Replace any file that is in the way.
     """
@@ -59,7 +65,7 @@ def unwrap(
             elif ev is None and not may_be_two_sides(paths):
                 check_bracket(name, paths, None, paths)
             options = {"photo": photo, "fov": fov, "ball_degrees": ball_degrees, "width": width, "finish": finish}
-            probe = chromeball.unwrap(paths, None if balls[0].is_dir() else ev, **options)
+            probe = chromeball.unwrap(paths, None if balls[0].is_dir() else ev, device=device, models=models, **options)
             print(probe.save(output if named else (output or paths[0].parent) / f"{name}.exr", force))
         except ChromeballError as error:
             log.error("error: %s", error)

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.estimators.bracket import bracket_evidence
-from chromeball.estimators.settings import CENTRE, check_exposures, check_fov, check_width
+from chromeball.estimators.instant.engine import InstantEngine
+from chromeball.estimators.settings import CENTRE, Settings, check_exposures, check_fov, check_width
 from chromeball.estimators.two_sides import find_second_side, merge_sides
 from chromeball.files.outputs import read_recipe
 from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, read_photo
@@ -21,6 +22,7 @@ from chromeball.finish.finish import finish as finish_map
 from chromeball.finish.framing import for_whole_file
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
+from chromeball.models.devices import choose_device
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log
 
@@ -38,13 +40,16 @@ def unwrap(
     ball_degrees: float | None = None,
     width: int = 512,
     finish: bool = True,
+    device: str | None = None,
+    models: str | Path | None = None,
 ) -> Probe:
     """`balls` are square pictures, cropped to the ball, at the exposures `ev`, or at those that their names give.
 
     `photo` is the scene around the ball, which fills the view direction and sets the exposure; `fov` is its own.
     `ball_degrees` is the ball's diameter as the camera saw it. By default it is that of a ball painted in the photo,
     a quarter of its longer side, or with neither a photo nor a `fov`, zero. Balls from `--keep-balls` know their own
-    size and position.
+    size and position, and with their photo they are guided by `instant` as they were then: `device` and `models` are
+    for that.
 
     Pictures of a real ball from two sides, about 90 degrees apart, are told apart and merged in the first one's frame.
     Each side may be a bracket, and two single pictures need no `ev`.
@@ -60,13 +65,18 @@ def unwrap(
     for path, picture in zip(paths, pictures, strict=True):
         _check_ball(path or "a ball", picture)
 
-    scene = None if photo is None else read_photo(photo, max(width, 512))
+    run = _run(paths)
+    scene = None if photo is None else read_photo(photo, run.get("canvas", max(width, 512)))
     if scene and fov is None:
         check_not_panorama(scene)
     if scene and fov is not None:
         scene = replace(scene, fov_degrees=float(fov))
     seen = scene.visible_camera() if scene else Camera(fov or DEFAULT_FOV_DEGREES)
-    run = _run(paths)
+    guide = None
+    if scene and run and finish:
+        instant = Settings(method="instant", models=Path(models) if models else None)
+        (guide,) = InstantEngine(instant, choose_device(device)).predict([scene], [CENTRE])
+        seen = guide.camera
     diameter, position = (run["ball_size"] / run["canvas"], run["position"]) if run else (0.25, CENTRE)
     position = scene.visible_position(position) if scene else position
     painted = BallView.in_picture(seen, diameter, position) if scene or fov or run else BallView()
@@ -89,7 +99,7 @@ def unwrap(
         ceilings.append(2 ** -min(stops) if finish else 2 ** (max(stops) - min(stops)))
     evidence = merge_sides(sides, ceilings, second.rotation) if second else sides[0]
     white = scene.scale if scene else 1.0
-    light = finish_map(evidence, scene if finish else None, width // 2)
+    light = finish_map(replace(evidence, guide=guide), scene if finish else None, width // 2)
     light, camera = for_whole_file(light, seen, scene) if scene else (light, seen)
     ambient, key = light.times(white)
     brightest = pictures[max(first, key=ev.__getitem__)]

@@ -1,5 +1,6 @@
 """Gives a smooth map the look of invented scenery, while it keeps its own light."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,14 +16,18 @@ from chromeball.finish.evidence import PixelMaps
 from chromeball.finish.view import View, texels_around
 from chromeball.light.camera import Camera
 from chromeball.light.discs import add_light
-from chromeball.light.frame import Texels, directions, enlarge, resize, resize_part, rotated
+from chromeball.light.frame import Texels, directions, enlarge, resize, resize_part, rotated, rows_near
 from chromeball.light.lights import Light
+from chromeball.light.measures import SUN_DEGREES
 
 _MIRROR = torch.diag(torch.tensor([-1.0, 1, 1]))
 _FINEST = 512
 """The height of the largest map whose detail is not simply enlarged."""
 _MARGIN = 1.5
 """How far the photo is mirrored past its edges, as a multiple of its size."""
+_AUREOLE_RADIANS = math.radians(1.6)
+_AUREOLE_SHARE = 0.01
+"""Of the sun's light."""
 _TOLERANCE = 0.015
 """Of irradiance. Scenery that changes it by more is faded, as if by haze."""
 
@@ -84,6 +89,8 @@ def _relight(detailed: Tensor, glows: Tensor, smooth: Tensor, key: Light | None,
     ours, wanted = left_by(under_both)
     detailed.mul_(enlarge(glows * gain_through_a_blur(ours * glows, wanted), height))
     detailed[texels] = torch.lerp(detailed[texels], margin.colour, margin.cover)
+    if key and key.angular_diameter_degrees <= SUN_DEGREES:
+        _add_aureole(detailed, key)
     ours, wanted = left_by(under_photo)
     gain = enlarge(gain_for_irradiance(ours, wanted), HEIGHT)
     detailed.mul_(enlarge(gain, height))
@@ -92,6 +99,16 @@ def _relight(detailed: Tensor, glows: Tensor, smooth: Tensor, key: Light | None,
     error = irradiance_error(ours * gain + rest, wanted + rest)
     if error > _TOLERANCE:
         detailed.lerp_(enlarge(smooth, height), 1 - _TOLERANCE / error)
+
+
+def _add_aureole(radiance: Tensor, sun: Light) -> None:
+    """The bright haze right around a sun, without which it is too small to see in a mirror. It draws in place."""
+    towards = torch.tensor(sun.direction)
+    rows = rows_near(towards, 6 * _AUREOLE_RADIANS, len(radiance))
+    squared_offsets = (2 - 2 * directions(len(radiance), rows=rows) @ towards) / _AUREOLE_RADIANS**2
+    profile = ((1 + squared_offsets).square().reciprocal() - 1 / 37**2).clamp(min=0)  # it ends 6 radii out
+    peak = torch.tensor(sun.irradiance) * (_AUREOLE_SHARE / (math.pi * _AUREOLE_RADIANS**2))
+    radiance[rows] += profile[..., None] * peak
 
 
 def _margin(picture: Tensor, lights: Tensor, camera: Camera, height: int, is_mirrored: bool) -> _Margin:
