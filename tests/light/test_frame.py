@@ -13,6 +13,7 @@ from chromeball.light.frame import (
     direction,
     directions,
     energy,
+    enlarge,
     lookup,
     resize,
     solid_angles,
@@ -99,3 +100,10 @@ def test_a_sun_is_rotated_in_inference_mode_too():
     expected = rotate(radiance, yaw(40))
     with torch.inference_mode():
         assert rotate(radiance.clone(), yaw(40)).equal(expected)
+
+
+def test_a_large_map_is_enlarged_as_its_parts_are():
+    radiance = torch.rand(520, 1040, 1, generator=torch.Generator().manual_seed(0))
+    whole = enlarge(radiance, 1040)
+    for rows in (slice(0, 3), slice(-3, None)):
+        torch.testing.assert_close(whole[rows], enlarge(radiance, 1040, (rows, slice(None))), atol=1e-3, rtol=0)

@@ -11,7 +11,7 @@ from chromeball.light.ball import BallView, disc, unwrap_ball
 from chromeball.light.camera import Camera
 from chromeball.light.colour import PAPER_GAMMA
 from chromeball.light.exposure import merge_colour, merge_luminance
-from chromeball.light.frame import resize
+from chromeball.light.frame import enlarge, resize
 
 _FINEST = 1024
 _BEYOND_PAINTERS = 40
@@ -30,7 +30,9 @@ def bracket_evidence(
     clipped = not _is_measured(balls, evs, merged)
     if size > fine:
         merged = F.interpolate(merged.permute(2, 0, 1)[None], (fine, fine), mode="area")[0].permute(1, 2, 0)
-    return Evidence(resize(unwrap_ball(merged, fine, view), height) / 2 ** max(evs), camera, clipped=clipped)
+    is_finer_than_ball = fine >= 2 * max(size, _FINEST) and fine % 2 == 0
+    radiance = unwrap_ball(merged / 2 ** max(evs), fine // 2 if is_finer_than_ball else fine, view)
+    return Evidence(enlarge(radiance, height), camera, clipped=clipped)
 
 
 def _is_measured(balls: Tensor, evs: Sequence[float], merged: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """Maps of HDR light, in and out."""
 
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from chromeball.files.signatures import HDR_SUFFIXES as HDR_SUFFIXES
 from chromeball.files.signatures import Format, format_of
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+_LARGE_BYTES = 2**27
 
 
 def read_hdr(path: Path) -> Tensor:
@@ -54,11 +56,20 @@ def read_attribute(path: Path, name: str) -> str | None:
 
 def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str, str] | None = None) -> None:
     """Writes float32 EXR or Radiance HDR, as `suffix` says. Only EXR keeps `attributes`. Raises `OSError`."""
+    linear = np.asarray(linear, np.float32)
     height, width, channels = linear.shape
     spec = oiio.ImageSpec(width, height, channels, oiio.FLOAT)
-    for name, value in {"compression": "zip:1", **(attributes or {})}.items():
+    for name, value in {"compression": _compression(linear), **(attributes or {})}.items():
         spec.attribute(name, value)
-    write_pixels(path, suffix.lstrip(".").lower(), spec, np.asarray(linear, np.float32))
+    write_pixels(path, suffix.lstrip(".").lower(), spec, linear)
+
+
+def _compression(linear: np.ndarray) -> str:
+    """Full-precision floats shrink by about a tenth, which in a large map is not worth seconds to write and to read."""
+    if linear.nbytes < _LARGE_BYTES:
+        return "zip:1"
+    trial = linear[len(linear) // 16 :: max(len(linear) // 8, 1)].tobytes()
+    return "none" if len(zlib.compress(trial, 1)) > 0.75 * len(trial) else "zip:1"
 
 
 def write_pixels(path: Path, format_name: str, spec: Any, pixels: np.ndarray) -> None:

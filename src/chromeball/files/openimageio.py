@@ -14,6 +14,9 @@ from chromeball.files.pictures import damaged
 from chromeball.files.signatures import format_of
 from chromeball.files.sources import check_file, check_size, holding
 
+_BAND_ROWS = 256
+"""The most rows that EXR compresses together."""
+
 
 @contextmanager
 def opened(path: Path, straight_alpha: bool = False) -> Iterator[Any]:
@@ -41,7 +44,7 @@ def read_channels(path: Path, file: Any, channels: Sequence[int], kind: str = "f
         check_size(path, spec.tile_width, spec.tile_height, "a tile", layers)
     require(spec.depth == 1 and not spec.deep, f"{path}: is a deep picture or a volume; flatten it first")
     with holding(path):
-        pixels = file.read_image(file.current_subimage(), 0, first, max(channels) + 1, kind)
+        pixels = _read_pixels(file, first, max(channels) + 1, kind)
         if file.has_error:
             raise damaged(path, gist(file.geterror()))
         require(pixels is not None, f"{path}: its pixels are in a layout that cannot be decoded; save it as RGB")
@@ -50,6 +53,21 @@ def read_channels(path: Path, file: Any, channels: Sequence[int], kind: str = "f
         if file.format_name() != "openexr":
             return pixels
         return framed(pixels, (spec.x - spec.full_x, spec.y - spec.full_y), (spec.full_width, spec.full_height))
+
+
+def _read_pixels(file: Any, first: int, last: int, kind: str) -> np.ndarray | None:
+    """A large EXR is read in bands, since OpenImageIO makes a second copy of all that it reads."""
+    spec, part = file.spec(), file.current_subimage()
+    if file.format_name() != "openexr" or spec.tile_width or kind != "float" or spec.height <= 4 * _BAND_ROWS:
+        return file.read_image(part, 0, first, last, kind)
+    pixels = np.empty((spec.height, spec.width, last - first), np.float32)
+    for top in range(0, spec.height, _BAND_ROWS):
+        bottom = min(top + _BAND_ROWS, spec.height)
+        band = file.read_scanlines(part, 0, spec.y + top, spec.y + bottom, 0, first, last, kind)
+        if band is None:
+            return None
+        pixels[top:bottom] = band.reshape(bottom - top, spec.width, -1)
+    return pixels
 
 
 def framed(pixels: np.ndarray, corner: tuple[int, int], size: tuple[int, int]) -> np.ndarray:

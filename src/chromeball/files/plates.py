@@ -67,6 +67,11 @@ class Plate:
     def srgb_image(self) -> Image.Image:
         return to_srgb(self.image, self.photo.name)
 
+    def as_srgb(self) -> "Plate":
+        """In 8-bit sRGB."""
+        is_already = self.pixels.dtype == np.uint8 and not self.profile
+        return self if is_already else Plate(np.array(self.srgb_image()), self.photo)
+
     def thumbnail(self, longest: int) -> Tensor:
         """The whole picture in linear Rec. 709, at most `longest` pixels long."""
         step = math.ceil(max(self.size) / longest / 2)
@@ -122,7 +127,7 @@ class Plate:
         destination = Destination([path], {**origin, **self.recipe, "pixels": array_hash(self.pixels)}, force)
         with destination.writing() as staged:
             if path.suffix.lower() == ".png":
-                self._write_png(staged[path])
+                self.write_png(staged[path])
             elif path.suffix.lower() == ".exr":
                 self._write_exr(staged[path], destination.exr_attributes)
             else:
@@ -149,8 +154,8 @@ class Plate:
         pixels = np.dstack([colour * alpha, alpha]) if alpha.size else colour
         write_hdr(path, pixels, ".exr", attributes)
 
-    def _write_png(self, path: Path) -> None:
-        """Through OpenImageIO, which keeps 16 bits and is four times as fast as Pillow with run-length coding."""
+    def write_png(self, path: Path) -> None:
+        """To a staged path. OpenImageIO keeps 16 bits, and is four times as fast as Pillow with run-length coding."""
         pixels = np.asarray(self.image) if self.is_linear else self.pixels
         spec = oiio.ImageSpec(*self.size, pixels.shape[2], str(pixels.dtype))
         options = {"compression": "rle", "png:filter": 16, "oiio:UnassociatedAlpha": 1}

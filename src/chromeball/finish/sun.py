@@ -50,12 +50,12 @@ def restore_sun(
     to_level = camera.to_level()
     candidate = find_candidate(radiance, to_level)
     towards = candidate.towards @ to_level
-    allowed = enlarge(sun_allowed[..., None], len(radiance))
     key = combine_keys([_painted_key(candidate, guide, prior or shipped_prior()), guide and guide.key])
-    if key.sun is None or not is_sunny(key) or lookup(allowed, towards) < 0.5:
+    if key.sun is None or not is_sunny(key) or lookup(sun_allowed[..., None], towards) < 0.5:
         return radiance, None
-    remains = blob_light(radiance, towards, candidate.surroundings) * allowed
-    return radiance - remains, key.sun.rotated(to_level.T)
+    remains = blob_light(radiance, towards, candidate.surroundings)
+    remains *= enlarge(sun_allowed[..., None], len(radiance))
+    return remains.neg_().add_(radiance), key.sun.rotated(to_level.T)
 
 
 def _painted_key(candidate: SunCandidate, guide: Evidence | None, prior: Prior) -> KeyEvidence:

@@ -15,6 +15,7 @@ from torch import Tensor
 Texels = tuple[slice, slice]
 """Some rows and columns of a map."""
 _ALL = slice(None)
+_MOST_ROWS_BY_MATRIX = 1024
 _STRIP_TEXELS = 2**17
 _DENSE_HEIGHT = 64
 
@@ -144,6 +145,8 @@ def enlarge(radiance: Tensor, height: int, texels: Texels = (_ALL, _ALL)) -> Ten
     """One map at another size, or some texels of that: `lookup` if it is larger, and otherwise `resize`."""
     if height <= len(radiance):
         return resize(radiance, height)[texels]
+    if texels == (_ALL, _ALL) and height > _MOST_ROWS_BY_MATRIX and height % len(radiance) == 0:
+        return _multiplied(radiance, height // len(radiance))
     down, across = (matrix.to(radiance.device) for matrix in _tents(len(radiance), height))
     return _on_both_sides(down[texels[0]], radiance, across[texels[1]])
 
@@ -201,6 +204,22 @@ def _tents(rows: int, height: int) -> tuple[Tensor, Tensor]:
 def _dense_overlaps(height: int, new_height: int) -> tuple[Tensor, Tensor]:
     down, across = _overlaps(height, 2 * height, new_height)
     return down.to_dense(), across.to_dense()
+
+
+def _multiplied(radiance: Tensor, factor: int) -> Tensor:
+    """`enlarge` by a whole factor, in a time that grows only with the texels."""
+    wide = _stretched(torch.cat([radiance[:, -1:], radiance, radiance[:, :1]], 1), factor, dim=1)
+    return _stretched(torch.cat([wide[:1], wide, wide[-1:]]), factor, dim=0)
+
+
+def _stretched(padded: Tensor, factor: int, dim: int) -> Tensor:
+    """Linear interpolation along an axis that has one spare value at each end."""
+    before, values, after = (padded.narrow(dim, start, padded.shape[dim] - 2) for start in range(3))
+    result = values.new_empty(*values.shape[: dim + 1], factor, *values.shape[dim + 1 :])
+    for phase in range(factor):
+        offset = (phase + 0.5) / factor - 0.5
+        torch.lerp(values, after if offset > 0 else before, abs(offset), out=result.select(dim + 1, phase))
+    return result.flatten(dim, dim + 1)
 
 
 def _on_both_sides(down: Tensor, values: Tensor, across: Tensor) -> Tensor:

@@ -45,7 +45,8 @@ def find_lights(probe: ProbeSource, max_lights: int = _LIGHTS) -> Lighting:
     probe = as_probe(probe)
     lights, ambient = _split(probe, max_lights)
     sh, sh_total = (_harmonics(part, probe.camera) for part in (ambient, probe.tensor))
-    return Lighting(lights, level(_derived(probe, ambient, None, "ambient")), sh, sh_total)
+    levelled = rotation.rotate(ambient, probe.camera.to_level())
+    return Lighting(lights, _derived(probe, levelled, None, "ambient", _level_camera(probe)), sh, sh_total)
 
 
 def summarise(probe: Probe) -> tuple[Light | None, np.ndarray]:
@@ -64,8 +65,8 @@ def level(probe: ProbeSource) -> Probe:
     """The probe of a camera with the same heading and no pitch or roll."""
     probe = as_probe(probe)
     (ambient, key), to_level = probe.parts(), probe.camera.to_level()
-    level_camera = replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0)
-    return _derived(probe, rotation.rotate(ambient, to_level), key and key.rotated(to_level), "level", level_camera)
+    key = key and key.rotated(to_level)
+    return _derived(probe, rotation.rotate(ambient, to_level), key, "level", _level_camera(probe))
 
 
 def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
@@ -102,6 +103,10 @@ def camera_for(photo: Photo, probe: Probe) -> Camera:
     if shares_camera(photo, probe):
         return replace(probe.camera, aspect=photo.aspect)
     return Camera(photo.fov_degrees or DEFAULT_FOV_DEGREES, photo.aspect)
+
+
+def _level_camera(probe: Probe) -> Camera:
+    return replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0)
 
 
 def _split(probe: Probe, max_lights: int) -> tuple[list[Light], Tensor]:
