@@ -24,7 +24,6 @@ import psutil
 import chromeball
 
 _MEMORY_SAMPLES = 6
-_FOLDER_PHOTOS = 192
 
 
 class Rate(NamedTuple):
@@ -36,9 +35,9 @@ class Rate(NamedTuple):
         return f"{self.photos / self.seconds:.2f} photos/s, {self.cpu_seconds / self.photos:.3f} CPU s a photo"
 
 
-def folder_rate(photos: list[Path]) -> Rate:
+def folder_rate(photos: list[Path], total: int) -> Rate:
     """A first, small run pays for the imports."""
-    for count in (8, _FOLDER_PHOTOS):
+    for count in (1, total):
         with tempfile.TemporaryDirectory() as folder:
             for number, photo in enumerate(islice(cycle(photos), count)):
                 shutil.copy(photo, Path(folder, f"{number}{photo.suffix}"))
@@ -90,7 +89,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60)
     given = parser.parse_args()
     photos = sorted(given.photos.glob("*.jpg"))
-    served, folder = service_rate(photos, given.clients, given.seconds), folder_rate(photos)
+    served = service_rate(photos, given.clients, given.seconds)
+    folder = folder_rate(photos, served.photos)
     by_clock = (served.photos / served.seconds) / (folder.photos / folder.seconds)
     by_cpu = (served.photos / served.cpu_seconds) / (folder.photos / folder.cpu_seconds)
     print(f"service: {served}\nfolder: {folder}\nratio: {by_clock:.0%} by the clock, {by_cpu:.0%} by CPU time")

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Executor, Future
@@ -24,6 +25,7 @@ T = TypeVar("T")
 WAITING = "waiting for other work to finish"
 _UNSAFE_IN_NAMES = re.compile(r'[<>:"|?*\x00-\x1f\x7f\ud800-\udfff]')
 _LONGEST_STEM_BYTES = 120
+_YEAR_SECONDS = 365 * 24 * 3600
 _running = ContextVar["Job | None"]("running", default=None)
 
 
@@ -64,9 +66,11 @@ class Job:
         """Into a folder of their own, where a mesh finds its textures and nothing else."""
         folder = self.new_folder()
         paths = [folder / safe_name(upload.filename) for upload in uploads]
+        unsettled = time.time() + _YEAR_SECONDS
         for upload, path in zip(uploads, paths, strict=True):
             with path.open("wb") as file:
                 shutil.copyfileobj(upload.file, file)
+            os.utime(path, (unsettled, unsettled))  # or the hash of a large one would stay in the user's cache
         return paths
 
     def new_folder(self) -> Path:

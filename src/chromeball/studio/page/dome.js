@@ -21,7 +21,10 @@ export function startDome() {
 }
 
 /** From a point of the chart, in rims from its centre. */
-const bearingAt = (right, down) => [Math.atan2(right, -down) / RADIANS, clamp(90 * (1 - Math.hypot(right, down)), 1, 90)];
+function bearingAt(right, down) {
+  return [Math.atan2(right, -down) / RADIANS, clamp(90 * (1 - Math.hypot(right, down)), 1, 90)];
+}
+
 const pointAt = (azimuth, reach) => [reach * Math.sin(azimuth * RADIANS), -reach * Math.cos(azimuth * RADIANS)];
 
 function aimAt(event) {

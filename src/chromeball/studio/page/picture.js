@@ -9,7 +9,7 @@ import { onAnyChange, sketches } from "./sketches.js";
 
 const REST_MILLISECONDS = 150;
 const canvas = byId("picture");
-const context = canvas.getContext("2d", { willReadFrequently: true }); // in software: paths of many triangles are quicker
+const context = canvas.getContext("2d", { willReadFrequently: true }); // in software, which fills paths sooner
 
 /** The newest draft, as `{asked, bitmap}`. It is shown only while the scene is the one that was asked for. */
 let draft = null;

@@ -75,7 +75,12 @@ function request() {
   return {
     subject: files.subject?.ticket,
     light: source === "photo" ? scene.light : undefined,
-    files: { probe: ticket("panorama"), background: ticket("background"), normals: ticket("normals"), albedo: ticket("albedo") },
+    files: {
+      probe: ticket("panorama"),
+      background: ticket("background"),
+      normals: ticket("normals"),
+      albedo: ticket("albedo"),
+    },
     choices: {
       method,
       cutout: fields.cutout.checked,
@@ -89,7 +94,7 @@ function request() {
 function whatIsMissing() {
   const source = fields.source.value;
   if (!files.subject) return "drop a subject first";
-  if (source === "photo" && !scene.light) return "drop a photo under Match light first, or take the light from elsewhere";
+  if (source === "photo" && !scene.light) return "drop a photo under Match light first, or choose another light";
   return ["panorama", "background"].includes(source) && !files[source] ? `drop a ${source} first` : null;
 }
 

@@ -77,7 +77,7 @@ class Sketches extends EventTarget {
     this.object = null;
     try {
       const sketch = await call("sketch/object", this.#thing, { signal: this.#objectCalls.restart() });
-      const mesh = sketch.corners === undefined ? {} : { corners: unpack(sketch.corners), colours: unpack(sketch.colours) };
+      const mesh = sketch.balls ? {} : { corners: unpack(sketch.corners), colours: unpack(sketch.colours) };
       this.object = { ...sketch, ...mesh };
       this.dispatchEvent(new Event("change"));
     } catch (error) {
