@@ -17,6 +17,8 @@ _TOLERANCE = 1 / 240
 _GUESSES = 48
 _ONLY_TURNED = 0.75
 """If a rotation explains this share of the points, the rest are things that move."""
+_FAR_SHARE, _AGREEING_DEGREES = 0.25, 0.5
+"""This share of points that only turned, as distant ones do, overrules epipolar geometry, which a short step upsets."""
 _MOST_PARALLAX_DEGREES = 12
 _FOVS_DEGREES = (8.0, 150.0)
 _MOST_PAIRS = 40
@@ -78,7 +80,8 @@ def relative_rotation(
         return turned
     moved, explained = _despite_parallax(first, second, turned, tolerance)
     if moved is not None and explained >= max(LEAST_POINTS, 0.6 * len(first), 1.15 * agrees.sum()):
-        return moved
+        is_contradicted = agrees.mean() >= _FAR_SHARE and degrees_of(moved @ turned.T) > _AGREEING_DEGREES
+        return turned if is_contradicted else moved
     return turned if agrees.sum() >= max(LEAST_POINTS, 0.3 * len(first)) else None
 
 
