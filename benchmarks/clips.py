@@ -3,7 +3,7 @@
 python -m benchmarks.clips pan PANORAMAS
 python -m benchmarks.clips posed PANORAMAS
 python -m benchmarks.clips walk [--scenes 8]
-python -m benchmarks.clips cost PANORAMA [--minutes 10]
+python -m benchmarks.clips cost PANORAMA [--minutes 10] [--height 1080]
 """
 
 import json
@@ -177,17 +177,22 @@ def _walk(assets: Assets, rng: random.Random, frames: int = 24) -> tuple[Rendere
 
 
 @app.command
-def cost(panorama: Path, *, minutes: float = 10) -> None:
-    """The whole command on ten seconds of 1080p at 30 frames a second, and on those repeated for some minutes."""
-    orientations = hand_held(0, 120, -8, 150)
-    exposure, grain = AutoExposure(), torch.randint(-3, 4, (1080 + 300, 1920, 3), generator=torch.Generator()).numpy()
-    there = list(map(exposure, views_of(read_hdr(panorama), orientations, 65, (640, 360))))
+def cost(panorama: Path, *, minutes: float = 10, height: int = 1080) -> None:
+    """The whole command on ten seconds of 16:9 H.264 at 30 frames a second, and on those repeated for some minutes."""
+    orientations, width = hand_held(0, 120, -8, 150), height * 16 // 9
+    exposure, grain = (
+        AutoExposure(),
+        torch.randint(-3, 4, (height + 300, width, 3), dtype=torch.int16, generator=torch.Generator()).numpy(),
+    )
+    there = list(map(exposure, views_of(read_hdr(panorama), orientations, 65, (480, 270))))
     frames = (
-        (Image.fromarray(small).resize((1920, 1080)) + grain[index : index + 1080]).clip(0, 255).astype("uint8")
+        (Image.fromarray(small).resize((width, height)) + grain[index : index + height]).clip(0, 255).astype("uint8")
         for index, small in enumerate(there + there[::-1])
     )
     with TemporaryDirectory() as folder:
-        short = write_clip(Path(folder, "short.mp4"), frames, options={"preset": "superfast", "b": "12M"})
+        short = write_clip(
+            Path(folder, "short.mp4"), frames, options={"preset": "superfast", "b": str(6 * width * height)}
+        )
         for clip in [short, *([_repeated(short, round(minutes * 6))] if minutes else [])]:
             start = time.perf_counter()
             command = [sys.executable, "-m", "chromeball", "estimate", clip, "--method", "instant"]
