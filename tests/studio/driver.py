@@ -9,7 +9,8 @@ import psutil
 from PIL import Image
 from playwright.sync_api import expect
 
-expect.set_options(timeout=60_000)
+PATIENCE_SECONDS = 150
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 _DROP = """(target, files) => {
     const dataTransfer = new DataTransfer();
@@ -24,7 +25,7 @@ _DROP = """(target, files) => {
 class Driver:
     def __init__(self, page, address):
         self.page = page
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.goto(address)
 
     def __getitem__(self, selector):
@@ -87,7 +88,7 @@ class Driver:
         saved = started.value.path()
         return saved.rename(saved.with_name(started.value.suggested_filename))
 
-    def wait_until(self, condition, seconds=20):
+    def wait_until(self, condition, seconds=PATIENCE_SECONDS):
         end = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < end

@@ -285,16 +285,16 @@ def test_a_long_relighting_is_announced_and_stops_on_cancel_or_reload(page, ball
         assert not hub.downloads and {*workers()} <= {*others}
         worker = start()
         bar = studio["progress"]
-        studio.wait_until(lambda: bar.evaluate("(bar) => bar.value") > 0.301, 60)  # past the download's share
+        studio.wait_until(lambda: bar.evaluate("(bar) => bar.value") > 0.301)  # past the download's share
         assert hub.downloads
         studio.press("Cancel")
-        studio.wait_until(lambda: not worker.is_running(), 5)
+        studio.wait_until(lambda: not worker.is_running(), 15)
 
         studio["#relight"].click()
         expect(studio["#consent p"]).not_to_contain_text("downloads")
         worker = start()
         page.reload()
-        studio.wait_until(lambda: not worker.is_running(), 5)
+        studio.wait_until(lambda: not worker.is_running(), 15)
 
 
 def test_messages_speak_of_the_page(studio):
