@@ -100,7 +100,12 @@ facts["estimated"] = sorted(item.name for item in bpy.context.scene.objects if "
 facts["report"] = drawn(panels.PhotoPanel)
 
 settings.probe = probe
-bpy.ops.chromeball.light_from_photo(wait=True)
+editor = bpy.context.window_manager.windows[0].screen.areas[0]
+editor.type = "TEXT_EDITOR"
+editor.spaces.active.text = bpy.data.texts.new("a script of the user's")
+with bpy.context.temp_override(window=bpy.context.window_manager.windows[0], area=editor):
+    assert bpy.context.space_data.text
+    bpy.ops.chromeball.light_from_photo(wait=True)
 facts["objects"] = sorted(item.name for item in bpy.context.scene.objects if "chromeball" in item)
 facts["controls"] = drawn(panels.KeyPanel)
 facts["bearing"] = [math.degrees(settings.azimuth), math.degrees(settings.elevation)]

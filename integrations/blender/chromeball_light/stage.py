@@ -10,7 +10,7 @@ from .job import Job
 def build(scene: bpy.types.Scene, job: Job) -> None:
     """Runs the script of `chromeball export --to blender`, which is all the scene code that there is."""
     earlier_images = set(bpy.data.images)
-    with bpy.context.temp_override(scene=scene):
+    with bpy.context.temp_override(scene=scene, area=None, region=None):  # or it looks beside an open text
         runpy.run_path(str(job.script), run_name="__main__")
     for image in set(bpy.data.images) - earlier_images:
         _pack(image)
