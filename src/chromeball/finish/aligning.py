@@ -24,7 +24,7 @@ _DARKEST = 0.006
 """Below this, an 8-bit picture is mostly noise and rounding."""
 _EXIF_STOPS = 0.15
 """A standard deviation, as is the next. Cameras also brighten their pictures afterwards."""
-_PREDICTED_STOPS = 0.9
+_PREDICTED_STOPS = 0.6
 _NEIGHBOUR_DEGREES, _SAME_HEIGHT_DEGREES = 15.0, 3.0
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from chromeball.finish.evidence import PixelMaps
 from chromeball.finish.view import View
-from chromeball.light.camera import pixel_centres
+from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import PAPER_GAMMA, luminance
 from chromeball.light.exposure import clipping
 from chromeball.light.fields import reduced
@@ -45,11 +45,9 @@ def matching_gain(radiance: Tensor, view: View, calibrated: bool) -> tuple[Tenso
     return gain * _local_gain(overlap, gain), gain
 
 
-def explain_ground(
-    radiance: Tensor, key: Light | None, view: View, pixels: PixelMaps | None
-) -> tuple[Tensor, Light | None]:
-    """The same light, or more from above, so that the ground in the photo needs no albedo over 1."""
-    needed = math.pi / WHITEST_ALBEDO * _lit_ground(view, pixels)
+def explain_ground(radiance: Tensor, key: Light | None, view: View, ground: Tensor) -> tuple[Tensor, Light | None]:
+    """The same light, or more from above, so that `ground`, as `lit_ground` gives it, needs no albedo over 1."""
+    needed = math.pi / WHITEST_ALBEDO * ground
     up = view.camera.to_level()[1]
     rise = directions(len(radiance)) @ up
     upward = (rise.clamp(min=0) * solid_angles(len(radiance)))[..., None]
@@ -68,10 +66,10 @@ def explain_ground(
     return radiance * (1 + growth * adjustable), key and key.scaled(1 + growth)
 
 
-def _lit_ground(view: View, pixels: PixelMaps | None) -> Tensor:
+def lit_ground(picture: Tensor, camera: Camera, pixels: PixelMaps | None) -> Tensor:
     """The RGB radiance of the brighter ground in the photo, or else of its lower part; 0 if it looks only up."""
     points = pixel_centres(48, 64)
-    is_below = view.camera.rays(points) @ view.camera.to_level()[1] < -0.03
+    is_below = camera.rays(points) @ camera.to_level()[1] < -0.03
     is_ground, quantile = is_below & (points[..., 1] > 1 / 3), LIT_LOWER_PART
     if pixels is not None:
         found = is_below & (sample(pixels.ground[..., None], points)[..., 0] > 0.5)
@@ -79,7 +77,7 @@ def _lit_ground(view: View, pixels: PixelMaps | None) -> Tensor:
             is_ground, quantile = found, LIT_GROUND
     if not is_ground.any():
         return torch.zeros(3)
-    return reduced(view.picture, (64, 48))[is_ground].quantile(quantile, 0)
+    return reduced(picture, (64, 48))[is_ground].quantile(quantile, 0)
 
 
 def _overlap(radiance: Tensor, view: View) -> _Overlap:

@@ -1,6 +1,7 @@
 """The finish step: from an engine's evidence and its photo to an ambient map and a key light."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from chromeball.finish.daylight import warm_sun
 from chromeball.finish.detail.detail import add_detail
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.key import chosen_light, combine_keys, is_sunny
-from chromeball.finish.mosaic import with_views
+from chromeball.finish.mosaic import typical_ground, with_views
 from chromeball.finish.placing import place_soft, place_sun
 from chromeball.finish.posed import PosedView
 from chromeball.finish.sun import restore_sun
@@ -57,12 +58,15 @@ def finish(
         ambient, key = _without_photo(evidence)
         return Finished(enlarge(ambient, height), key)
     view = with_views(project_photo(photo, evidence.camera, LEAST_HEIGHT), views)
-    canvas = (
-        view
-        if height <= LEAST_HEIGHT
-        else with_views(project_photo(photo.larger or photo, evidence.camera, height), views)
-    )
-    ambient, key = (_from_prediction if evidence.smooth else _from_picture)(evidence, view, canvas)
+    canvas = view
+    if height > LEAST_HEIGHT:
+        larger = [replace(each, photo=each.photo.larger or each.photo) for each in views]
+        canvas = with_views(project_photo(photo.larger or photo, evidence.camera, height), larger)
+    if evidence.smooth:
+        ground = typical_ground(views) if views else exposure.lit_ground(view.picture, view.camera, evidence.pixels)
+        ambient, key = _from_prediction(evidence, view, canvas, ground)
+    else:
+        ambient, key = _from_picture(evidence, view, canvas)
     return Finished(resize(ambient, height), key)
 
 
@@ -73,7 +77,7 @@ def _without_photo(evidence: Evidence) -> Finished:
     return Finished(evidence.radiance, light and light.rotated(evidence.camera.to_level().T))
 
 
-def _from_prediction(evidence: Evidence, view: View, canvas: View) -> Finished:
+def _from_prediction(evidence: Evidence, view: View, canvas: View, ground: Tensor) -> Finished:
     """For a smooth map, whose key is apart from it. It is a guess, so physics may overrule it."""
     smooth = enlarge(evidence.radiance, exposure.HEIGHT)
     gains, gain = exposure.matching_gain(smooth, view, evidence.calibrated)
@@ -82,7 +86,7 @@ def _from_prediction(evidence: Evidence, view: View, canvas: View) -> Finished:
     key = None
     if not _measured_a_sun(smooth, view):
         key = _predicted_key(evidence, smooth, view, outdoors)
-    smooth, key = exposure.explain_ground(smooth, key and key.scaled(gain), view, evidence.pixels)
+    smooth, key = exposure.explain_ground(smooth, key and key.scaled(gain), view, ground)
 
     ambient = add_detail(smooth, key, canvas, evidence.pixels, outdoors)
     show_photo(ambient, canvas, behind=enlarge(smooth, canvas.height, canvas.texels))

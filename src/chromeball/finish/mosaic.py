@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from chromeball.finish.exposure import lit_ground
 from chromeball.finish.posed import PosedView
 from chromeball.finish.view import View, edge_fade, shrunk
 from chromeball.light.exposure import clipping
@@ -42,6 +43,16 @@ def patch_of(view: PosedView, rays: Tensor, height: int) -> Patch:
     texels_across = 2 * max(camera.half_extent) * height / math.pi
     seen = sample(shrunk(torch.cat([linear, clipped], -1), texels_across), points)
     return Patch(near[is_inside], points, seen[:, :3], (4 * seen[:, 3]).clamp(max=1))
+
+
+def typical_ground(views: Sequence[PosedView]) -> Tensor:
+    """The median of their `lit_ground`. One view may look through a door at ground that has other light."""
+    pictures = (view.photo.linear(128).clamp(max=1) for view in views)
+    grounds = [
+        lit_ground(each, view.camera, view.evidence.pixels) * view.gain
+        for each, view in zip(pictures, views, strict=True)
+    ]
+    return torch.stack(grounds).median(0).values
 
 
 def with_views(first: View, views: Sequence[PosedView]) -> View:
