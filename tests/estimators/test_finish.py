@@ -115,7 +115,7 @@ def test_a_guide_decides_a_doubtful_sun_and_sways_its_strength():
 
     weak, strong = key(0.9, 5), key(0.9, 40)
     assert key(0.001, 5) is None
-    assert strong.illuminance > 2 * weak.illuminance
+    assert strong.illuminance > 1.5 * weak.illuminance
     assert angle_between(painted.camera.to_level() @ torch.tensor(strong.direction), towards).rad2deg() < 4
 
 

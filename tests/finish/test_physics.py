@@ -58,12 +58,12 @@ def test_a_bright_thing_that_is_not_ground_does_not_raise_the_light(stage):
 
 
 @FEW
-@given(st.floats(-28, 28), st.floats(12, 16), st.floats(0.0005, 0.01), st.sampled_from([0.2, 0.9]))
+@given(st.floats(-28, 28), st.floats(12, 16), st.floats(0.0005, 0.01), st.sampled_from([0.1, 0.4, 0.9]))
 def test_a_sun_in_the_frame_is_the_key(stage, azimuth, elevation, glare, sunny):
     towards = stage.towards(azimuth, elevation)
     photo = stage.photo(0.5 * stage.field() + stage.glow(towards, glare))
     key = finish(stage.evidence(sun=(30, 35), sunny=sunny), photo).key
-    assert key.angular_diameter_degrees == 0.53
+    assert (key.angular_diameter_degrees == 0.53) == (sunny > 0.3)  # or else it is veiled
     assert error_degrees(stage, key, towards) < 3
 
 

@@ -27,7 +27,9 @@ from chromeball.light.measures import received
 Prior = Mapping[str, Sequence[float]]
 """Each feature's weights in the log odds of a sun, and in that sun's log strength, redness and blueness."""
 PRIOR_FILE = Path(__file__).with_name("sun.json")
-_GUIDE_WEIGHT = 0.5
+_CAUTION = 3.0
+"""Taken from the log odds of a guided sun. The map and the guide both see the photo, so they partly count it twice."""
+_GUIDE_WEIGHT = 0.3
 """In a sun's log strength and colour."""
 
 
@@ -65,7 +67,7 @@ def _painted_key(candidate: SunCandidate, guide: Evidence | None, prior: Prior) 
     if guide and guide.key and guide.key.sun:
         guessed = torch.tensor(guide.key.sun.irradiance) / received(guide.radiance, 16).max().clamp(min=1e-9)
         relative = relative ** (1 - _GUIDE_WEIGHT) * guessed.clamp(1e-3, 1e3) ** _GUIDE_WEIGHT
-        odds = odds + backing(guide.key, candidate.towards)
+        odds = odds + backing(guide.key, candidate.towards) - _CAUTION
     elif not (candidate.is_lone_and_round and candidate.looks_outdoors):
         odds = torch.tensor(-math.inf)
 

@@ -21,6 +21,9 @@ from chromeball.light.lights import Light
 WEIGHTS_FILE = Path(__file__).with_name("visible.json")
 """Each feature's weight in the log odds that a blob is the key, as `training.sun` fits them."""
 LEAST_ODDS = 0.0
+LEAST_SUN_PROBABILITY = 0.3
+"""Where an engine sees less sign of hard shadows than this, a sun in the frame is taken to be behind thin cloud."""
+VEILED_SUN_DEGREES = 8.0
 LEAST_LAMP_DEGREES = 1.0
 WIDEST_DEGREES = {True: 16, False: 9}
 """The radius of a blob, outdoors and in. A wider one is a white sky or a window, whose centre means little."""
@@ -51,11 +54,16 @@ def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvi
     if odds[best] < LEAST_ODDS:
         return None
 
-    is_sun = outdoors and towards[best, 1] > -0.05 and (is_sunny(predicted) or is_daylit(view.picture))
-    if is_sun:
+    is_in_sky = outdoors and bool(towards[best, 1] > -0.05)
+    is_in_daylight = is_in_sky and bool(is_daylit(view.picture))
+    may_be_sun = (predicted.sun_probability or 0) > LEAST_SUN_PROBABILITY
+    if (is_in_sky and is_sunny(predicted)) or (is_in_daylight and may_be_sun):
         return KeyEvidence(sun_probability=1.0, towards=towards[best])
+
     guess = predicted.sun if is_sunny(predicted) else predicted.soft
-    lamp = guess and _lamp(guess, float(blobs.radius_degrees[best]), blobs.halo[best])
+    least_diameter = VEILED_SUN_DEGREES if is_in_daylight else LEAST_LAMP_DEGREES
+    diameter = max(1.4 * float(blobs.radius_degrees[best]), least_diameter)  # its glow clips too
+    lamp = guess and _lamp(guess, diameter, blobs.halo[best])
     return KeyEvidence(sun_probability=0.0, soft=lamp, towards=towards[best])
 
 
@@ -70,9 +78,8 @@ def is_daylit(picture: Tensor) -> Tensor:
     return luminance(picture[: picture.shape[0] // 4 + 1]).median() > 0.1
 
 
-def _lamp(guess: Light, radius_degrees: float, halo: Tensor) -> Light:
-    """It has the colour of its glow. The clipped blob is wider than the lamp itself."""
+def _lamp(guess: Light, diameter_degrees: float, halo: Tensor) -> Light:
+    """It has the colour of its glow."""
     colour = halo + 0.02
     irradiance = colour * guess.illuminance / luminance(colour)
-    diameter = max(1.4 * radius_degrees, LEAST_LAMP_DEGREES)
-    return replace(guess, irradiance=tuple(irradiance.tolist()), angular_diameter_degrees=diameter)
+    return replace(guess, irradiance=tuple(irradiance.tolist()), angular_diameter_degrees=diameter_degrees)

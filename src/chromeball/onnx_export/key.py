@@ -29,8 +29,12 @@ def finished_key(predicted: PredictedLight, ambient: Tensor, view: GraphView) ->
     is_sunny, is_outdoors = predicted.sun_log_odds > 0, predicted.outdoor_log_odds > 0
 
     is_seen, lamp = _visible_source(view, predicted, soft.unless(is_sunny, sun), is_outdoors)
-    is_in_sky = lamp.direction @ view.camera.to_level()[1] > -0.05
-    looks_like_sun = is_outdoors & is_in_sky & (is_sunny | visible.is_daylit(view.picture))
+    is_in_sky = is_outdoors & (lamp.direction @ view.camera.to_level()[1] > -0.05)
+    is_in_daylight = is_in_sky & visible.is_daylit(view.picture)
+    may_be_sun = predicted.sun_log_odds.sigmoid() > visible.LEAST_SUN_PROBABILITY
+    looks_like_sun = (is_in_sky & is_sunny) | (is_in_daylight & may_be_sun)
+    veiled = lamp._replace(diameter_degrees=lamp.diameter_degrees.clamp(min=visible.VEILED_SUN_DEGREES))
+    lamp = lamp.unless(is_in_daylight, veiled)
     sun = _placed_sun(sun, view).unless(is_seen, sun._replace(direction=lamp.direction))
     sun = sun.unless(is_outdoors, _warmed_sun(sun, ambient, view))
     soft = _placed_soft(soft, view, is_outdoors).unless(is_seen, lamp)
