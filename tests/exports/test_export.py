@@ -236,3 +236,18 @@ def test_a_failed_allocation_is_explained_and_leaves_nothing(tmp_path, monkeypat
     with pytest.raises(ChromeballError, match="out of memory; give a smaller --width"):
         chromeball.export(chart(), "json", tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_blender_s_ground_has_the_colour_of_the_photo_s(tmp_path):
+    brown_below = np.repeat(np.float32([[1, 1, 1], [0.4, 0.2, 0.05]]), 16, 0)[:, None].repeat(64, 1)
+    probe = Probe.from_parts(torch.tensor(brown_below), None, Camera(), Record(method="test"))
+    photo = np.full((90, 120, 3), 124, np.uint8)  # 20% grey
+    photo[:60] = 160, 90, 40
+    photo[60:, :30] = 20, 30, 60
+
+    def ground(**options):
+        script = chromeball.export(probe, "blender", tmp_path, **options)[0].read_text()
+        return json.loads(script.split('r"""')[1].split('"""')[0])["ground_colour"]
+
+    assert ground(photo=photo) == pytest.approx([0.2] * 3, abs=0.01)
+    assert ground() == pytest.approx([0.4, 0.2, 0.05], abs=0.01)

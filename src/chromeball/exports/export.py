@@ -12,6 +12,7 @@ import torch
 
 from chromeball.errors import explain_out_of_memory, out_of_memory, require
 from chromeball.exports import documents, scene_files, scripts, web
+from chromeball.exports.ground import ground_albedo
 from chromeball.exports.scene import ExportScene, Frame
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
@@ -124,8 +125,9 @@ def export(
         working_width = min(width, max(4 * len(probe.radiance), 2048))  # finer texels would add time, and no detail
         if is_small:  # a sun that is found in a shrunken panorama would be too wide
             working_width = max(width, min(2 * len(probe.radiance), 2048))
+        lighting = find_lights(resize(probe, working_width), max_lights)
         scene = ExportScene(
-            lighting=find_lights(resize(probe, working_width), max_lights),
+            lighting=lighting,
             camera=camera,
             frame=frame,
             size=plate.size if plate else (track and camera.size) or fitted_size(camera.aspect, 1, 1920),
@@ -134,6 +136,7 @@ def export(
             cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
             backdrop_name=f"{stem}_backdrop{target.backdrop_suffix}" if plate and target.backdrop_suffix else None,
             transparent_film=transparent,
+            ground_albedo=ground_albedo(lighting, camera, plate if target.backdrop_suffix else None),
             track=track,
         )
         return _write(scene, to, main, stem, plate, force, is_small)

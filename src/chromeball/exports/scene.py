@@ -56,6 +56,7 @@ class ExportScene:
     cube_names: dict[str, str]
     backdrop_name: str | None
     transparent_film: bool
+    ground_albedo: Tensor
     track: Track | None = None
     """Only for a target that animates its camera."""
 

@@ -2,22 +2,17 @@
 
 from importlib.resources import files
 
-import torch
-
 from chromeball.exports.documents import to_json
 from chromeball.exports.scene import ExportScene, numbers
-from chromeball.light.harmonics import sh_irradiance
 
 
 def blender(scene: ExportScene) -> str:
-    up_and_down = torch.tensor([[0.0, 1, 0], [0, -1, 0]])
-    from_sky, from_ground = sh_irradiance(torch.from_numpy(scene.lighting.sh_total), up_and_down)
     document = scene.manifest() | {
         "backdrop": scene.backdrop_name,
         "transparent_film": scene.transparent_film,
         "resolution": scene.size,
         "camera_matrix": numbers(scene.camera_pose),
-        "ground_colour": numbers((from_ground / from_sky).nan_to_num().clamp(0.02, 0.9)),
+        "ground_colour": numbers(scene.ground_albedo),
     }
     # JSON escapes every " inside a string, so no name can close the script's raw triple-quoted one.
     return _filled("blender.py.in", to_json(document))
