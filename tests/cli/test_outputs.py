@@ -26,7 +26,7 @@ def sky(tmp_path):
 
 def test_another_object_moves_a_composite_aside(run, photo, sky):
     for ball in ("chrome", "grey", "grey"):
-        assert run("insert", photo, "--probe", sky, "--object", ball, "--quality", "draft")[0] == 0
+        assert run("insert", photo, "--probe", sky, "--object", ball, "--quality", "draft", "--plane")[0] == 0
     results = sorted(photo.parent.glob("room_insert*"))
     assert [read_recipe(path)["object"] for path in results] == ["chrome", "grey"]
 

@@ -130,6 +130,6 @@ def test_shading_leaves_the_border_out(picture):
 
 def test_an_object_stands_in_the_scene_and_leaves_the_border_alone(picture):
     framed, probe = ImageOps.expand(picture, (6, 40), "white"), chromeball.Probe(np.ones((16, 32, 3)))
-    pixels = chromeball.insert(framed, "grey", probe, quality="draft", size=1.5).pixels
+    pixels = chromeball.insert(framed, "grey", probe, quality="draft", size=1.5, plane=True).pixels
     changed = (pixels != np.asarray(framed)).any(-1)
     assert changed[40:160, 6:166].sum() == changed.sum() > 100

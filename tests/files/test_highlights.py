@@ -240,7 +240,7 @@ def test_an_object_matches_the_base_picture_however_far_the_map_lifts_it(tmp_pat
     for stops in (0, 2):
         (path := tmp_path / f"{stops}.jpg").write_bytes(ultra_hdr(BASE, LEVELS, GainMapMin=stops, GainMapMax=stops))
         probe = chromeball.Probe(np.full((16, 32, 3), 0.5 * 2**stops))
-        results.append(chromeball.insert(path, "grey", probe, tmp_path, expose=False, quality="draft"))
+        results.append(chromeball.insert(path, "grey", probe, tmp_path, expose=False, quality="draft", plane=True))
     assert results[1].path.name == "2_insert.png"
     assert np.abs(results[0].pixels - results[1].pixels.astype(int)).max() <= 1 < results[0].pixels[60:].std()
     np.testing.assert_array_equal(results[1].pixels[:20], read_plate(path).pixels[:20])
@@ -271,7 +271,7 @@ def test_a_linear_photos_units_change_neither_its_blender_scene_nor_its_preview(
 def test_they_can_be_inserted_into_and_relit(tmp_path, name):
     path, probe = write(tmp_path / name), chromeball.Probe(np.ones((16, 32, 3)))
     normals = np.broadcast_to(np.float32([0, 0, 1]), (120, 160, 3))
-    inserted = chromeball.insert(path, "grey", probe, quality="draft")
+    inserted = chromeball.insert(path, "grey", probe, quality="draft", plane=True)
     assert np.asarray(inserted.image)[5, 5].tolist() == pytest.approx([118] * 3, abs=1)
     options = {"method": "physical", "normals": normals, "matte": np.ones((120, 160)), "probe": probe}
     assert chromeball.relight(path, albedo=np.full((120, 160, 3), 0.5), **options).size == (160, 120)

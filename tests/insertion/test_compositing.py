@@ -27,7 +27,13 @@ GREY = np.full((120, 160, 3), 150, np.uint8)
 
 def insert(photo=GREY, thing="grey", probe=SUNNY, **options):
     height, width = photo.shape[:2]
-    settings = {"at": (0.6 * width, 0.7 * height), "size": 0.7, "quality": "draft", "expose": False} | options
+    settings = {
+        "at": (0.6 * width, 0.7 * height),
+        "size": 0.7,
+        "quality": "draft",
+        "expose": False,
+        "plane": True,
+    } | options
     return chromeball.insert(photo, thing, probe, **settings).pixels
 
 

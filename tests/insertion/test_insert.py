@@ -22,7 +22,9 @@ GREY = np.full((90, 120, 3), 150, np.uint8)
 
 
 def insert(photo=GREY, thing="grey", probe=SKY, output=None, **options):
-    return chromeball.insert(photo, thing, probe, output, **{"quality": "draft", "expose": False, **options})
+    return chromeball.insert(
+        photo, thing, probe, output, **{"quality": "draft", "expose": False, "plane": True, **options}
+    )
 
 
 def noise(dtype=np.uint8, channels=3):
@@ -67,13 +69,6 @@ def test_only_a_probe_from_elsewhere_is_exposed_to_the_photo():
 
     assert brightness(Record(method="test")) == 255
     assert brightness(Record("other.jpg", "0" * 64, "test")) < 200
-
-
-def test_by_default_it_stands_on_ground_and_not_on_clutter():
-    photo = GREY.copy()
-    photo[:72, 30:90] = 200, 0, 0
-    rows, columns = (np.abs(insert(photo).pixels.astype(int) - photo).max(-1) > 30).nonzero()
-    assert tuple(photo[rows.max(), int(columns.mean())]) == (150, 150, 150) and rows.max() > 72
 
 
 def test_a_larger_photo_adds_only_the_object_s_own_pixels(monkeypatch):

@@ -82,7 +82,9 @@ def test_inserting_matches_rendering(photo, name, tmp_path):
         box.export(thing)
     at = ((foot + 1) * torch.tensor([WIDTH, HEIGHT]) / 2).tolist()
     underexposed = Probe(panorama() / 37)
-    result = chromeball.insert(photo, thing, underexposed, at=at, size=SIZE, spin=25, pitch=PITCH, fov=FOV).pixels
+    result = chromeball.insert(
+        photo, thing, underexposed, at=at, size=SIZE, spin=25, pitch=PITCH, fov=FOV, plane=True
+    ).pixels
     truth = render(name, 256).astype(float)
     affected = np.abs(truth - photo).max(-1) > 8
     before, after = (np.abs(picture - truth)[affected].mean() for picture in (photo, result))

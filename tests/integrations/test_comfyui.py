@@ -14,6 +14,7 @@ import torch
 
 import chromeball
 from chromeball import ChromeballError, Probe
+from chromeball.synthetic.example import example_photo
 from tests.exports.chart import chart
 from tests.relighting.standins import QUICK, write_hub
 
@@ -42,8 +43,8 @@ def nodes(tmp_path, monkeypatch, tiny_hub):
 
 
 @pytest.fixture
-def images(picture):
-    one = torch.tensor(np.array(picture.reduce(2))) / 255
+def images():
+    one = torch.tensor(np.array(example_photo(80))) / 255
     return torch.stack([one, one.flip(1)])
 
 

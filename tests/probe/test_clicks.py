@@ -136,7 +136,7 @@ def test_insert_takes_corrections(run, sunny, ground, tmp_path):
     Image.fromarray(ground).save(photo := tmp_path / "room.png")
     corrections = ["--key", "-90,30", "--pitch", -25]
     run("edit", sunny.save(tmp_path / "a.exr"), "-o", tmp_path / "b.exr", *corrections)
-    command = ["insert", photo, "--object", "grey", "--quality", "draft", "--no-expose", "--probe"]
+    command = ["insert", photo, "--object", "grey", "--quality", "draft", "--no-expose", "--plane", "--probe"]
     said = run(*command, tmp_path / "a.exr", "-o", tmp_path / "a.png", *corrections)[2]
     assert "hard key light to the left" in said
     run(*command, tmp_path / "b.exr", "-o", tmp_path / "b.png")

@@ -24,6 +24,7 @@ def insert(
     holdout: Path | None = None,
     passes: Path | None = None,
     clean: bool = False,
+    plane: bool = False,
     quality: Literal["draft", "normal", "best"] = "normal",
     method: Method = "auto",
     device: str | None = None,
@@ -44,7 +45,7 @@ def insert(
     output
         A .png or .jpg file, or a folder. By default NAME_insert.png beside the photo (.exr for a linear photo).
     at
-        The pixel to stand on, as X Y from the top left. By default, open ground near the middle.
+        The pixel to stand on, as X Y from the top left. By default, open ground or a table near the middle.
     size
         The object's longest side, or a ball's diameter, in metres. By default it suits the picture.
     spin
@@ -59,12 +60,14 @@ def insert(
         A folder for the object, matte, shadow, reflection and plate, as linear EXR layers.
     clean
         Keep the object sharp and smooth. By default it takes on the photo's softness and grain.
+    plane
+        Take the whole photo for bare ground. By default, shadows keep to the ground and match the photo's own.
     quality
         How many rays to trace.
     method
         How to estimate the light, as in `estimate`.
     device
-        cpu, cuda, cuda:N or mps, for estimating the light. By default, the best one here.
+        cpu, cuda, cuda:N or mps, for the models. By default, the best one here.
     models
         A folder of models, as in `estimate`.
     force
@@ -83,6 +86,7 @@ def insert(
         holdout=holdout,
         passes=passes,
         clean=clean,
+        plane=plane,
         quality=quality,
         method=method,
         device=device,

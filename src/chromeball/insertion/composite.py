@@ -10,6 +10,7 @@ from chromeball.files.plates import Plate
 from chromeball.insertion.film import Grain
 from chromeball.insertion.layers import Layer, LayerPatch, Rendering
 from chromeball.insertion.masks import Mask
+from chromeball.insertion.shade import Shade
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Compositor:
 
     plate: Plate
     rendering: Rendering
+    ground: Mask
+    """Where shadows may fall."""
+    shade: Shade | None = None
     holdout: Mask | None = None
     grain: Grain | None = None
 
@@ -25,7 +29,7 @@ class Compositor:
         """Changes the plate's own pixels."""
         plate = self.plate
         for strip in strips(plate.size):
-            change, body = self.on_ground(self.rendering.changes, strip), self.body(strip)
+            change, body = self.change(strip), self.body(strip)
             patches = [patch for patch in (change, body) if patch]
             if not patches:
                 continue
@@ -42,18 +46,13 @@ class Compositor:
                     alpha += (~alpha * cover[..., 0].numpy()).round().astype(alpha.dtype)
             pixels[..., :3] = plate.encode(light)
 
-    def on_ground(self, layers: list[Layer], strip: slice) -> LayerPatch | None:
-        """The sum of some layers of the ground's light."""
-        patches = [patch for layer in layers if (patch := layer.patch(strip, self.plate.size[0]))]
-        if not patches:
-            return None
-        span, height = _span(patches), strip.stop - strip.start
-        total = torch.zeros(height, span.stop - span.start, 3)
-        for patch in patches:
-            _within(total, span, patch).add_(patch.values)
-        if self.holdout:
-            total *= 1 - self.holdout.patch(strip, span)
-        return LayerPatch(slice(0, height), span, total)
+    def change(self, strip: slice) -> LayerPatch | None:
+        """In the ground's light, as a share of what the photo shows."""
+        return self._on_ground(self.rendering.changes, self.rendering.sun_shadows, strip)
+
+    def reflected(self, strip: slice) -> LayerPatch | None:
+        """The part of `change` that is light from the object."""
+        return self._on_ground(self.rendering.reflections, [], strip)
 
     def body(self, strip: slice) -> LayerPatch | None:
         """The object as premultiplied RGBA."""
@@ -68,6 +67,33 @@ class Compositor:
         if self.holdout:
             cover = cover * (1 - self.holdout.patch(rows, patch.columns))
         return LayerPatch(patch.rows, patch.columns, torch.cat([colour * cover, cover], -1))
+
+    def _on_ground(self, layers: list[Layer], sun_shadows: list[Layer], strip: slice) -> LayerPatch | None:
+        """The sum of some layers, which are rendered as if all the photo were sunlit ground."""
+        soft, hard = (
+            [patch for layer in each if (patch := layer.patch(strip, self.plate.size[0]))]
+            for each in (layers, sun_shadows)
+        )
+        if not soft + hard:
+            return None
+        span, height = _span(soft + hard), strip.stop - strip.start
+        total = torch.zeros(height, span.stop - span.start, 3)
+        for patch in hard:
+            _within(total, span, patch).add_(patch.values)
+        if self.shade:
+            photo = self.plate.decode(self.plate.pixels[strip, span, :3])
+            sunlit = self.shade.sunlit_pixels(photo, self.plate.size, strip, span)
+            total *= sunlit
+        for patch in soft:
+            _within(total, span, patch).add_(patch.values)
+        if self.shade:
+            # Where the object's shadow falls in shade, no sunlight passes it that it could focus there.
+            sunlit = torch.where(total > 0, sunlit.clamp(min=self.rendering.sunlit), sunlit)
+            total /= self.shade.sky_share + sunlit * (1 - self.shade.sky_share)
+        total *= self.ground.patch(strip, span)
+        if self.holdout:
+            total *= 1 - self.holdout.patch(strip, span)
+        return LayerPatch(slice(0, height), span, total)
 
 
 def _span(patches: list[LayerPatch]) -> slice:

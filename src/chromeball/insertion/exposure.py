@@ -16,11 +16,14 @@ from chromeball.probe.probe import Probe, Record
 from chromeball.probe.summary import announce
 from chromeball.progress import log
 
+_CONTRAST_EDITS = ("key_strength", "key_kelvin", "fill", "match_shadow")
+
 
 def exposed_light(
     plate: Plate, linear: Tensor, probe: Probe, edits: Edits, expose: bool | None
-) -> tuple[Illumination, Camera]:
-    """The corrected light in the units of the plate's pixels, and the plate's camera.
+) -> tuple[Illumination, Camera, bool]:
+    """The corrected light in the units of the plate's pixels, the plate's camera, and whether the user has set how
+    deep the light's shadows are.
 
     `linear` is the plate's thumbnail. By default, only a probe that was not made from this photo is metered to it.
     """
@@ -38,7 +41,11 @@ def exposed_light(
     else:
         gain = 1.0 if plate.is_linear else 1 / (probe.white or plate.photo.scale)
     white = plate.photo.scale if plate.is_linear else 1.0
-    return Illumination.of(_levelled(corrected), gain, white), camera
+    return Illumination.of(_levelled(corrected), gain, white), camera, _has_set_contrast(corrected)
+
+
+def _has_set_contrast(probe: Probe) -> bool:
+    return any(name in step for step in probe.record.edits for name in _CONTRAST_EDITS)
 
 
 def _levelled(probe: Probe) -> Probe:

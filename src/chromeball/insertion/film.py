@@ -96,7 +96,8 @@ def softened(rendering: Rendering, plate: Plate, white: float, foot_row: float) 
         colour, cover = body.values.split([3, 1], -1)
         body = replace(body, values=torch.cat([colour.minimum(2 * cover), cover], -1))
     changes = [_blurred(layer, sigma) for layer in rendering.changes]
-    return replace(rendering, body=_blurred(body, sigma), changes=changes)
+    sun_shadows = [_blurred(layer, sigma) for layer in rendering.sun_shadows]
+    return replace(rendering, body=_blurred(body, sigma), changes=changes, sun_shadows=sun_shadows)
 
 
 def _blurred(layer: Layer, sigma: float) -> Layer:

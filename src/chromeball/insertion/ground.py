@@ -13,8 +13,8 @@ from chromeball.light.frame import lookup, sample
 
 _TICKS = 0.6 * torch.linspace(-6.5, 6.5, 17).sinh()
 """The grid lines of its mesh. They crowd towards the object, and its texels with them."""
-_MOST_ALBEDO = 1.5
-"""Above 1, since a probe that is a little too dim must still show the ground as bright as it is."""
+_MOST_ALBEDO = 3.0
+"""Above 1, since the ground must show as bright as it is under a probe that is too dim, or from within a shadow."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,14 @@ class Ground:
     irradiance: Tensor
 
 
-def paint_ground(view: Viewpoint, photo: Tensor, radiance: Tensor, texels: int) -> Ground:
-    """From the linear photo and the level map."""
+def paint_ground(view: Viewpoint, photo: Tensor, ground: Tensor, radiance: Tensor, texels: int) -> Ground:
+    """From the linear photo, a map of where it shows ground, and the level map of the light."""
     points = _on_plane(_texel_centres(texels))
     in_picture = view.project(points)
     seen = sample(photo, in_picture)
     inside = ((1 - in_picture.abs().amax(-1, keepdim=True)) / 0.1).clamp(0, 1)
-    near = (inside[..., 0] > 0) & (points.norm(dim=-1) < 2)
+    is_ground = (inside[..., 0] > 0) & (sample(ground[..., None], in_picture)[..., 0] > 0.5)
+    near = is_ground & (points.norm(dim=-1) < 2)
     colour = seen[near].median(0).values if near.any() else sample(photo, view.project(torch.zeros(3)))
 
     # Outside the picture it has that colour, with the pattern that the probe shows in each direction.

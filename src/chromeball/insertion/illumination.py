@@ -1,7 +1,7 @@
 """The light that the object stands in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -44,6 +44,17 @@ class Illumination:
                 around = directions(len(sky)) @ torch.tensor(sun.direction) > math.cos(math.radians(_GLOW_DEGREES))
                 sky = torch.where(around[..., None], rest, sky)
         return Illumination(radiance * gain, [sun.scaled(gain) for sun in suns], sky * gain, white)
+
+    @property
+    def sky_share(self) -> Tensor:
+        """Of the light on open ground, in RGB."""
+        from_sky = on_level_ground(self.sky)
+        return from_sky / (from_sky + sum(map(on_level_ground, self.suns)))
+
+    def shaded(self, sunlit: float) -> "Illumination":
+        """With only a share of its suns."""
+        suns = [sun.scaled(sunlit) for sun in self.suns if sunlit > 0]
+        return replace(self, radiance=torch.lerp(self.sky, self.radiance, sunlit), suns=suns)
 
 
 def on_level_ground(light: Light | Tensor) -> Tensor:

@@ -61,6 +61,9 @@ class Rendering:
     body: Layer
     """The object, as premultiplied RGBA."""
     changes: list[Layer]
-    """They add up to the relative change in the ground's light: -1 is black."""
+    """With `sun_shadows`, they add up to the relative change in the light on sunlit ground: -1 is black."""
+    sun_shadows: list[Layer]
     reflections: list[Layer]
     """The part of `changes` that is light from the object."""
+    sunlit: float
+    """The share of the sun that the object gets."""

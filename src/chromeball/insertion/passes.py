@@ -26,7 +26,7 @@ def pass_files(folder: Path, plate: Plate) -> list[Path]:
 def save_passes(compositor: Compositor, files: list[Path], recipe: Recipe, force: bool) -> None:
     """Call it before the compositor changes the plate. One layer is in memory at a time."""
     plate, rendering = compositor.plate, compositor.rendering
-    shaping = [layer.values for layer in (rendering.body, *rendering.changes)]
+    shaping = [layer.values for layer in (rendering.body, *rendering.changes, *rendering.sun_shadows)]
     shaping += [compositor.holdout.values] if compositor.holdout else []
     content = digest([array_hash(values.numpy()) for values in shaping])
     origin = {"source": plate.photo.name, "sha256": plate.photo.sha256, "kind": "passes", "content": content}
@@ -68,10 +68,8 @@ def _plate(compositor: Compositor, strip: slice) -> Tensor:
 
 def _ground_factors(compositor: Compositor, strip: slice) -> tuple[Tensor, Tensor]:
     """The factor on the photo's light, as a shadow from 0 to 1 and what the object's reflection adds to it."""
-    change, reflected = (
-        _full_width(compositor, strip, compositor.on_ground(layers, strip), 3)
-        for layers in (compositor.rendering.changes, compositor.rendering.reflections)
-    )
+    change = _full_width(compositor, strip, compositor.change(strip), 3)
+    reflected = _full_width(compositor, strip, compositor.reflected(strip), 3)
     total = (1 + change).clamp(min=0)
     shadow = (total - reflected.clamp(min=0)).clamp(0, 1)
     return shadow, total - shadow

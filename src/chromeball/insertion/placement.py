@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from chromeball.errors import require
+from chromeball.errors import ChromeballError, require
+from chromeball.estimators.instant.standing import believable_metres, find_spot
 from chromeball.light.camera import Camera, pixel_centres
-from chromeball.light.frame import sample
+from chromeball.light.lights import Light
 
 _LEAST_DIP = math.sin(math.radians(0.5))
 """Ground closer to the horizon than this is over a hundred camera heights away."""
-_SHARE_OF_PICTURE = 0.3
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,14 @@ class Viewpoint:
 def place(
     camera: Camera, size: tuple[int, int], at: tuple[float, float], metres: float | None, extent: Tensor
 ) -> Viewpoint:
-    """The view of an object whose foot is at a pixel. Without `metres` it takes up a fair share of the picture."""
+    """The view of an object whose foot is at a pixel. Without `metres` it has a believable size."""
     width, height = size
     require(
         0 <= at[0] <= width and 0 <= at[1] <= height,
         f"the point {at[0]:g} {at[1]:g} is outside the photo, which is {width}x{height} pixels",
     )
-    ray = camera.rays(torch.tensor(at) / torch.tensor(size) * 2 - 1)
+    point = torch.tensor(at) / torch.tensor(size) * 2 - 1
+    ray = camera.rays(point)
     dip = -float((camera.to_level() @ ray)[1])
     require(
         dip > _LEAST_DIP,
@@ -91,9 +92,7 @@ def place(
     )
     reach = camera.height_metres / dip
     if metres is None:
-        visible = 2 * reach * -float(ray[2]) * torch.tensor(camera.half_extent)
-        metres = _SHARE_OF_PICTURE * float(visible.min() / extent.max().sqrt())
-    require(0 < metres < math.inf, f"the object's size must be above 0 metres, not {metres:g}")
+        metres = float(believable_metres(camera, point, extent))
     eye = -(camera.to_level() @ ray) * reach / metres
     require(
         (eye.abs() > extent * torch.tensor([0.5, 1, 0.5])).any(),
@@ -102,30 +101,29 @@ def place(
     return Viewpoint(camera, size, eye)
 
 
-def open_ground(
-    camera: Camera, size: tuple[int, int], linear: Tensor, box: tuple[float, float, float, float] = (0, 0, 1, 1)
-) -> tuple[float, float]:
-    """A pixel below the horizon, and near the middle, whose surroundings look most like the nearest ground.
-
-    It lies in the `box`: left, top, right and bottom, in shares of the picture's width and height.
-    """
-    left, top, right, bottom = box
-    centre, extent = torch.tensor([left + right - 1, top + bottom - 1]), torch.tensor([right - left, bottom - top])
-    in_box = torch.cartesian_prod(torch.linspace(-0.4, 0.4, 9), torch.linspace(0.3, 0.9, 13))
-    candidates = centre + extent * in_box
-    dips = -(camera.rays(candidates) @ camera.to_level().T)[:, 1]
+def choose_place(
+    camera: Camera,
+    size: tuple[int, int],
+    extent: Tensor,
+    metres: float | None,
+    ground: Tensor,
+    sunlit: Tensor | None,
+    sun: Light | None,
+) -> tuple[tuple[float, float], float]:
+    """A pixel on open ground, and the object's size there. The maps span the picture."""
+    lowest = camera.rays(torch.tensor([[-0.9, 0.95], [0.9, 0.95]])) @ camera.to_level()[1]
     require(
-        dips.max() > _LEAST_DIP,
-        f"no ground is in view of a camera pitched {camera.pitch_degrees:.0f} degrees; correct that with --pitch",
+        lowest.min() < -_LEAST_DIP,
+        f"no ground is in view of a camera pitched {camera.pitch_degrees:.0f} degrees; correct that with --pitch, "
+        "and choose a place with --at X Y",
     )
-    height, width = linear.shape[:2]
-    linear = linear[int(top * height) : math.ceil(bottom * height), int(left * width) : math.ceil(right * width)]
-    tones = (linear / linear.mean().clamp(min=1e-9)).sqrt()
-    ground = tones[int(0.8 * len(tones)) :].flatten(0, 1).median(0).values
-    patches = sample(tones, in_box[:, None, None] + pixel_centres(7, 15) * torch.tensor([0.35, 0.12]))
-    unlike = (patches - ground).abs().mean((1, 2, 3))
-    off_centre = (in_box - torch.tensor([0, 0.7])).norm(dim=-1)
-    near_horizon = (0.15 - dips).clamp(min=0)
-    cost = unlike + 0.3 * off_centre + 10 * near_horizon
-    across, down = ((candidates[cost.argmin()] + 1) * torch.tensor(size) / 2).round().tolist()
-    return across, down
+    towards_sun = torch.tensor(sun.direction) if sun else None
+    spot = find_spot(ground, camera, extent, metres, sunlit, towards_sun)
+    if spot is None:
+        room = "" if metres is None else f" with room for {metres:g} m"
+        raise ChromeballError(
+            f"found no open ground or table in the photo{room}; choose the pixel to stand on with --at X Y "
+            f"(the photo is {size[0]}x{size[1]})"
+        )
+    at = float(round(spot.across * size[0])), float(round(spot.down * size[1]))
+    return at, metres or float(f"{spot.metres:.2g}")

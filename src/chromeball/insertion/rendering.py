@@ -1,6 +1,7 @@
 """The two things that are rendered: the object, and the change that it makes to the light on the ground."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -13,22 +14,43 @@ from chromeball.insertion.layers import Layer, Rendering
 from chromeball.insertion.objects import Part, Shapes, Sphere, face_normals, hull, lamps
 from chromeball.insertion.placement import Viewpoint
 from chromeball.insertion.quality import SEEDS, Budget, Quality
+from chromeball.insertion.shade import Shade
 from chromeball.insertion.shadows import GroundTracer
+from chromeball.insertion.site import Site
+from chromeball.insertion.sunlight import Sunlight, sunlight_on
 from chromeball.progress import track
 
 _BOUNCES = 8
 _CULLING_CELLS = 60_000
 
 
-def render(shapes: Shapes, view: Viewpoint, light: Illumination, photo: Tensor, quality: Quality) -> Rendering:
+def render(
+    shapes: Shapes,
+    view: Viewpoint,
+    light: Illumination,
+    photo: Tensor,
+    site: Site,
+    shade: Shade | None,
+    quality: Quality,
+) -> Rendering:
     """`photo` is small and linear. Only the object's cost follows the full picture's size; the ground's is fixed."""
-    ground = paint_ground(view, photo, light.radiance, quality.ground_texels)
+
+    def lit_by(sunlit: float) -> tuple[Layer, Ground]:
+        shaded = light.shaded(sunlit)
+        ground = paint_ground(view, photo, site.ground, shaded.radiance, quality.ground_texels)
+        return _body(shapes, view, shaded, ground, quality.body), ground
+
     with tracer.scalar_variant():
-        body = _body(shapes, view, light, ground, quality.body)
-        ground_tracer = GroundTracer(shapes, view, light, ground)
+        sunlight = sunlight_on(shapes, view, light.suns[0], shade) if shade else Sunlight(1.0)
+        body, ground = lit_by(1.0 if sunlight.share else 0.0)
+        if sunlight.pattern is not None:
+            in_shade, _ = lit_by(0.0)
+            body = replace(body, values=torch.lerp(in_shade.values, body.values, sunlight.over(body.window)))
+        sky_share = shade.sky_share if shade else light.sky_share
+        ground_tracer = GroundTracer(shapes, view, light, ground, sky_share, sunlight.share)
         changes, reflections = ground_tracer.soft_changes(quality.soft_shadows)
-        changes += ground_tracer.hard_shadows(quality.hard_shadows)
-    return Rendering(body, changes, reflections)
+        sun_shadows = ground_tracer.hard_shadows(quality.hard_shadows)
+    return Rendering(body, changes, sun_shadows, reflections, sunlight.share)
 
 
 def _body(shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground, budget: Budget) -> Layer:

@@ -35,10 +35,16 @@ _DIRECT, _WITH_BOUNCES = 2, 5
 
 
 class GroundTracer:
-    def __init__(self, shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground) -> None:
-        self._shapes, self._view, self._light, self._albedo = shapes, view, light, ground.albedo
+    def __init__(
+        self, shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground, sky_share: Tensor, sunlit: float
+    ) -> None:
+        """`sky_share` gives the suns' shadows their depth. `sunlit` is the share of the suns that the object gets."""
+        self._shapes, self._view, self._albedo = shapes, view, ground.albedo
+        self._suns, self._sky_share = light.suns, sky_share
         self._from_sky = on_level_ground(light.sky)
-        self._received = self._from_sky + sum(map(on_level_ground, light.suns))
+        self._from_suns = sum(map(on_level_ground, light.suns))
+        self._received = self._from_sky + self._from_suns
+        self._light = light = light.shaded(sunlit)
 
         self._plane = tracer.shape(replace(ground.part, material=PbrMaterial(ground.albedo), uv=None))
         self._stand_ins = [tracer.shape(shape, hidden=True, stand_in=True) for shape in shapes]
@@ -70,14 +76,13 @@ class GroundTracer:
             first, second = (self._soft_pass(window, allowed.samples(window), seed) for seed in seeds)
             sky_left = denoise(first[0], second[0], 3, 0.4)
             reflected = denoise(first[1], second[1], 3, 0.4)
-            change = (sky_left - 1) * self._from_sky / self._received + reflected
+            change = (sky_left - 1) * self._sky_share + reflected
             changes.append(Layer(window, _visible(change) * share))
             reflections.append(Layer(window, _visible(reflected) * share))
         return changes, reflections
 
     def hard_shadows(self, budget: Budget) -> list[Layer]:
-        suns = self._light.suns
-        return [self._hard_shadow(sun, budget.share(1 / len(suns))) for sun in suns]
+        return [self._hard_shadow(sun, budget.share(1 / len(self._suns))) for sun in self._suns]
 
     def _soft_pass(self, window: Window, samples: int, seed: int) -> tuple[Tensor, Tensor]:
         """The share of the sky's light that still arrives, and the light from the object as a share of all."""
@@ -108,7 +113,8 @@ class GroundTracer:
         samples = budget.samples(window)
         first, second = (self._irradiance(world, window, samples, seed, _DIRECT, fill=1) for seed in SEEDS)
         arriving = denoise(first, second, 2, 1)
-        return Layer(window, _visible((arriving - 1) * on_level_ground(sun) / self._received))
+        share = (1 - self._sky_share) * on_level_ground(sun) / (self._from_suns + 1e-20)
+        return Layer(window, _visible((arriving - 1) * share))
 
     def _irradiance(
         self, world: tracer.World, window: Window, samples: int, seed: int, depth: int, fill: float = 0

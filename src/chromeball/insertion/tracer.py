@@ -52,6 +52,12 @@ class World:
         film = integrator.render(self.scene, _sensor(view, window, samples), seed)
         return torch.from_numpy(np.array(film)).nan_to_num_(0, 0, 0)
 
+    def points_in_view(self, view: Viewpoint, window: Window) -> tuple[Tensor, Tensor]:
+        """The point that one ray through each cell meets, `(rows, columns, 3)`, and whether it meets any."""
+        integrator = mi.load_dict({"type": "aov", "aovs": "point:position,depth:depth", "block_size": 16})
+        film = torch.from_numpy(np.array(integrator.render(self.scene, _sensor(view, window, 1), 0)))
+        return film[..., -4:-1], film[..., -1] > 0
+
     def triangles_in_view(self, view: Viewpoint, window: Window, shapes: list[Any]) -> list[Tensor]:
         """For each of some of its shapes, the triangles that the camera's rays meet first."""
         integrator = mi.load_dict({"type": "aov", "aovs": "shape:shape_index,triangle:prim_index", "block_size": 16})

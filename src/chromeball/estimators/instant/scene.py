@@ -1,10 +1,12 @@
 """The scene model: what each pixel of a photo shows, by `instant`'s network."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import require
@@ -36,11 +38,18 @@ class SceneMaps:
 def scene_maps(photo: Photo, device: torch.device, models: Path | None = None, head: Path | None = None) -> SceneMaps:
     """The maps of a photo, at the size of its `image`. The network sees about 340 pixels along the longer side.
 
-    It shares its loaded model with `instant`. `models` and `head` are as in `Settings`.
+    It shares its loaded model with `instant`, and keeps the last photo's maps, so do not change them in place.
+    `models` and `head` are as in `Settings`.
     """
     model = load_model(head, device, models)
     require(isinstance(model, InstantModel), f"{head}: a head in format 1 gives no maps of a scene; train a new one")
     assert isinstance(model, InstantModel)
+    return _maps(model, photo.image.tobytes(), photo.image.size, photo.visible_aspect, photo.visible_fov_degrees)
+
+
+@lru_cache(maxsize=1)
+def _maps(model: InstantModel, pixels: bytes, size: tuple[int, int], aspect: float, fov: float | None) -> SceneMaps:
+    photo = Photo(Image.frombytes("RGB", size, pixels), aspect, fov_degrees=fov)
     (evidence,) = model([photo], FINE_TOKENS)
     coarse = evidence.pixels
     assert coarse

@@ -20,6 +20,7 @@ _CLEARANCE = 0.18
 """Of free ground around the thing's base, in its longest sides."""
 _LEAST_SUPPORT = 0.7
 """The mean probability of ground under a thing, below which it has nothing to stand on."""
+_SAFE_AREA = 0.93
 _BEST_PLACE = (0.0, 0.55)
 _UP = torch.tensor([0.0, 1, 0])
 
@@ -80,7 +81,7 @@ def find_spot(
     # Small holes in the map are pebbles and leaves as often as things, but a thin post must still count.
     blocked = F.avg_pool2d(1 - ground[None], 5, 1, 2, count_include_pad=False)[0]
     under = seen(blocked, base)
-    outside = (projected(torch.cat([body, _lattice(extent, (2, 1, 2))])).abs().amax((-2, -1)) - 0.93).clamp(min=0)
+    outside = (projected(torch.cat([body, _lattice(extent, (2, 1, 2))])).abs().amax((-2, -1)) - _SAFE_AREA).clamp(min=0)
     cost = 4 * under.mean(-1) + under.topk(4).values.mean(-1)
     cost += 0.5 * seen(blocked, body).mean(-1) + 12 * outside.clamp(max=0.3)
     cost += 0.35 * (points - torch.tensor(_BEST_PLACE)).norm(dim=-1) - 0.8 * shrinks.log()
@@ -91,10 +92,12 @@ def find_spot(
         cost += 0.4 * seen(blocked, shadow).mean(-1) + 0.3 * (projected(shadow).abs().amax(-1) > 1).float().mean(-1)
         cost += 0.6 * (1 - seen(sunlit, torch.cat([base, shadow]))).mean(-1)
 
-    support = 1 - under.mean(-1)
-    if support.max() < _LEAST_SUPPORT:
+    is_sound = 1 - under.mean(-1) > _LEAST_SUPPORT
+    if metres is None:
+        is_sound &= outside < 1 - _SAFE_AREA
+    if not is_sound.any():
         return None
-    size, place = divmod(int(cost.masked_fill(support < _LEAST_SUPPORT, math.inf).argmin()), len(points))
+    size, place = divmod(int(cost.masked_fill(~is_sound, math.inf).argmin()), len(points))
     across, down = ((points[place] + 1) / 2).tolist()
     return Spot(across, down, float(sizes[size, place]))
 
