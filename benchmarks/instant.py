@@ -1,11 +1,12 @@
-"""Measures `instant`: its speed, its camera and its confidence, or its scores under cross-validation.
+"""Measures what `evaluate` does not of `instant`: its speed, its camera, its confidence and its steadiness.
 
-python -m benchmarks.instant PANORAMAS                     the shipped head, on test/
-python -m benchmarks.instant PANORAMAS --cross-validate    new heads, each scored on a fold of train/ that it never saw
+python -m benchmarks.instant speed
+python -m benchmarks.instant scenes PANORAMAS    on a folder of panoramas that it has not seen
 """
 
 import argparse
 import io
+import logging
 import statistics
 import tempfile
 import time
@@ -13,24 +14,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from chromeball.estimators.instant.backbone import Backbone, input_size
-from chromeball.estimators.instant.head import Head
-from chromeball.training.instant.examples import collect
-from chromeball.training.instant.targets import Targets
-from PIL import Image
+from PIL import Image, ImageOps
 
 import chromeball
 from benchmarks.batch import bare_backbone
-from benchmarks.scenes import FOLDS, split
-from chromeball.estimators.instant.engine import save_head
-from chromeball.evaluation.evaluate import score
-from chromeball.evaluation.protocols import PROTOCOLS, take_photo
-from chromeball.light.frame import angle_between, turn
+from benchmarks.scenes import Scenes
+from chromeball.estimators.instant.inputs import input_size
+from chromeball.evaluation.protocols import PROTOCOLS
+from chromeball.light.frame import angle_between
 from chromeball.light.measures import key_direction
+from chromeball.progress import log
 from chromeball.synthetic.example import example_photo
-from chromeball.training.instant.recipe import fit
-
-CPU = torch.device("cpu")
 
 
 def speed(folder: Path) -> None:
@@ -57,56 +51,50 @@ def speed(folder: Path) -> None:
         )
 
 
-def camera_and_confidence(panoramas: Path) -> None:
-    (scenes, _, _), estimator = split(panoramas, "test"), chromeball.Estimator("instant")
-    lenses, keys = [], []
+def camera_errors(estimator: chromeball.Estimator, scenes: Scenes) -> None:
+    rules, lenses = PROTOCOLS["random-camera"], []
     for index, path in enumerate(scenes.paths):
+        panorama = scenes.load(index)
         for yaw in range(0, 360, 90):
-            true = PROTOCOLS["random-camera"].camera(path.stem, yaw)
-            found = estimator(take_photo(scenes.load(index), yaw, true)).camera
+            true = rules.camera(path.stem, yaw)
+            found = estimator(rules.photo(panorama, yaw, true)).camera
             lenses.append([[camera.fov_degrees, camera.pitch_degrees] for camera in (true, found)])
-            probe = estimator(take_photo(scenes.load(index), yaw, PROTOCOLS["three-spheres"].camera(path.stem, yaw)))
-            error = angle_between(key_direction(probe.tensor), key_direction(turn(scenes.load(index), yaw))).rad2deg()
-            keys.append([probe.record.confidence, float(error)])
     true, found = torch.tensor(lenses).unbind(1)
     print("field of view and pitch: mean error", (found - true).abs().mean(0).tolist())
     print("  of the best constant", (true.median(0).values - true).abs().mean(0).tolist())
+
+
+def confidence_and_steadiness(estimator: chromeball.Estimator, scenes: Scenes) -> None:
+    rules, keys, moves = PROTOCOLS["composite"], [], []
+    for index, path in enumerate(scenes.paths):
+        panorama = scenes.load(index)
+        for yaw in rules.yaws(path.stem, rules.views):
+            camera = rules.camera(path.stem, yaw)
+            photo = rules.photo(panorama, yaw, camera)
+            probe = estimator(photo)
+            true = key_direction(rules.truth(panorama, yaw, camera))
+            error = angle_between(key_direction(chromeball.level(probe).tensor), true).rad2deg()
+            keys.append([probe.record.confidence, float(error)])
+        photo.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        others = estimator([ImageOps.mirror(photo), jpeg.getvalue()])
+        plain, mirrored, compressed = (torch.tensor(each.key.direction) for each in (probe, *others))
+        moves.append(angle_between(plain, torch.stack([mirrored * torch.tensor([-1, 1, 1]), compressed])).rad2deg())
     for third in torch.tensor(sorted(keys)).tensor_split(3):
         confidence, error = third.mean(0)
-        print(
-            f"confidence {confidence:.2f}: {(third[:, 1] < 30).float().mean():.2f} within 30 degrees, mean {error:.1f}"
-        )
-
-
-def cross_validate(panoramas: Path, folder: Path, members: int) -> None:
-    """Studios and bare skies are trained on, but not scored: real photos are seldom of those."""
-    (scenes, rows, folds), rules = split(panoramas, "train"), PROTOCOLS["three-spheres"]
-    examples, spread = collect(scenes.load, len(folds), 12_288, Backbone(None, CPU), 0)
-    targets, estimators = Targets(examples, scenes.load, CPU), []
-    for fold in range(FOLDS):
-        others = (folds[examples.scene] != fold).nonzero()[:, 0]
-        save_head(
-            Head([fit(examples, targets, others, 1000, seed) for seed in range(members)], spread), folder / str(fold)
-        )
-        estimators.append(chromeball.Estimator("instant", head=folder / str(fold)))
-    held_out = {row["name"]: estimators[fold] for row, fold in zip(rows, folds, strict=True) if row["kind"] == "scene"}
-
-    def guess(name: str, yaw: int, panorama: torch.Tensor) -> torch.Tensor:
-        return held_out[name](take_photo(panorama, yaw, rules.camera(name, yaw))).tensor
-
-    paths, yaws = {path.stem: path for path in scenes.paths}, {name: rules.yaws(name, 4) for name in held_out}
-    print(score("cross-validation", paths, yaws, rules, guess, sheet=False).table())
+        within = (third[:, 1] < 30).float().mean()
+        print(f"confidence {confidence:.2f}: {within:.2f} within 30 degrees, mean {error:.1f}")
+    print("mirrored and as JPEG, the key moves by a median of", torch.stack(moves).median(0).values.tolist())
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("panoramas", type=Path)
-    parser.add_argument("--cross-validate", action="store_true")
-    parser.add_argument("--members", type=int, default=1)
+    parser.add_argument("what", choices=["speed", "scenes"])
+    parser.add_argument("panoramas", type=Path, nargs="?")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        if arguments.cross_validate:
-            cross_validate(arguments.panoramas, Path(scratch), arguments.members)
-        else:
+    log.setLevel(logging.ERROR)
+    if arguments.what == "speed":
+        with tempfile.TemporaryDirectory() as scratch:
             speed(Path(scratch))
-            camera_and_confidence(arguments.panoramas)
+    else:
+        for measure in (camera_errors, confidence_and_steadiness):
+            measure(chromeball.Estimator("instant"), Scenes(arguments.panoramas))

@@ -7,10 +7,21 @@ from pathlib import Path
 
 import torch
 
+from chromeball import Probe
+from chromeball.files.panoramas import list_panoramas
+from chromeball.light.frame import resize
 from chromeball.progress import log
-from chromeball.training.instant.recipe import Scenes
 
 FOLDS = 4
+
+
+class Scenes:
+    def __init__(self, folder: Path) -> None:
+        self.paths = list(list_panoramas(folder).values())
+
+    def load(self, index: int) -> torch.Tensor:
+        radiance = Probe.load(self.paths[index]).tensor
+        return resize(radiance, min(len(radiance), 512))
 
 
 def split(folder: Path, name: str) -> tuple[Scenes, list[dict[str, str]], torch.Tensor]:

@@ -44,6 +44,27 @@ def tiny_hub(tmp_path_factory):
     return write_checkpoints(tmp_path_factory.mktemp("hub"), TINY)
 
 
+@pytest.fixture(scope="session")
+def light_hub(tmp_path_factory):
+    """A tiny random DINOv2 for `models=`, and a random head that fits it, for `head=`."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    from chromeball.estimators.instant.heads import HEAD_FILE, head_bytes
+    from chromeball.estimators.instant.network import Network
+    from chromeball.models.dinov2 import Dinov2
+    from chromeball.models.table import DINOV2
+
+    folder = tmp_path_factory.mktemp("light_hub")
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=3, num_attention_heads=1, image_size=28)
+    Dinov2Model(config).save_pretrained(folder / DINOV2.repo)
+    network = Network(Dinov2(folder / DINOV2.repo, torch.device("cpu")))
+    for parameter in network.parameters():
+        parameter.data += 0.01 * torch.randn_like(parameter)
+    (folder / HEAD_FILE).write_bytes(head_bytes(network))
+    return folder
+
+
 @pytest.fixture
 def quick(tiny_hub):
     """Settings under which painting takes a fraction of a second."""

@@ -38,7 +38,7 @@ def serving(folder, cache, monkeypatch):
 
         def do_GET(self):
             state.downloads.append(self.path)
-            self.wfile.write(self.do_HEAD()[: 100_000 if state.cut else None])
+            self.wfile.write(self.do_HEAD()[: 20_000 if state.cut else None])
 
         def log_message(self, *unused):
             pass

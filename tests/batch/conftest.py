@@ -19,19 +19,6 @@ def write_photo():
     return write
 
 
-@pytest.fixture(scope="session")
-def light_hub(tmp_path_factory):
-    """A random DINOv2 at half the cost of the real one."""
-    import torch
-    from transformers import Dinov2Config, Dinov2Model
-
-    folder = tmp_path_factory.mktemp("light_hub")
-    torch.manual_seed(0)
-    config = Dinov2Config(hidden_size=384, num_attention_heads=6, mlp_ratio=1, image_size=28)
-    Dinov2Model(config).save_pretrained(folder / "facebook/dinov2-small")
-    return folder
-
-
 @pytest.fixture
 def shoot(tmp_path, write_photo):
     for seed, name in enumerate(["a.jpg", "b.jpg", "deep/a.jpg", "deep/er/c.png"]):
@@ -49,7 +36,9 @@ def estimate(shoot, out, light_hub):
     """Runs a job on `shoot`, and gives how many photos were estimated, skipped and refused."""
 
     def estimate(photos=shoot, output=out, **options):
-        defaults = {"method": "instant", "width": 64, "device": "cpu", "models": light_hub}
+        defaults = {"method": "instant", "width": 64, "device": "cpu"}
+        if "models" not in options:
+            defaults |= {"models": light_hub, "head": light_hub}
         tally = chromeball.estimate_folder(photos, output, **defaults | options)
         return tally.estimated, tally.skipped, tally.failed
 

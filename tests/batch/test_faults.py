@@ -61,7 +61,20 @@ def room_for(size):
 def test_a_signal_in_mid_batch(estimate, shoot, out, rows, light_hub, write_photo, stop):
     for index in range(4):
         write_photo(shoot / f"more/{index}.jpg", index)
-    options = ["-o", out, "--method", "instant", "--width", "64", "--models", light_hub, "--batch-size", "2"]
+    options = [
+        "-o",
+        out,
+        "--method",
+        "instant",
+        "--width",
+        "64",
+        "--models",
+        light_hub,
+        "--head",
+        light_hub,
+        "--batch-size",
+        "2",
+    ]
     with subprocess.Popen(
         [sys.executable, "-c", STALLING, "estimate", shoot, *options],
         stdout=subprocess.PIPE,
@@ -172,6 +185,7 @@ def test_a_method_that_blames_a_photo_goes_on_and_one_that_blames_its_models_sto
         raise ChromeballError(f"{blamed}: is damaged") if blamed else PhotoError(f"{photos[0].name}: is black")
 
     monkeypatch.setattr(ShadingEngine, "predict", predict)
+    monkeypatch.setattr(ShadingEngine, "prepare", lambda engine, photos: None)
     blamed = None
     assert (estimate(method="shading"), len(rows())) == ((0, 0, 4), 4)
     blamed = "a checkpoint"

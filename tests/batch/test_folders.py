@@ -18,7 +18,6 @@ import chromeball
 from chromeball import ChromeballError, Estimator, Probe, progress
 from chromeball.batch.table import Table
 from chromeball.estimators.instant.engine import InstantEngine
-from chromeball.estimators.instant.heads import SHIPPED_HEAD
 from chromeball.synthetic.example import example_photo
 
 BOTH = pytest.mark.parametrize("table_only", [False, True])
@@ -70,7 +69,19 @@ def test_pandas_opens_the_table_and_odd_names_stay_text(run, light_hub, tmp_path
     names = ["007", "=cmd().jpg", 'line\nbreak, "quoted".jpg', "NaN", "2024-01-01", "café.jpg"]
     photos = [write_photo(tmp_path / name, 0) for name in names]
     (tmp_path / "bad.jpg").write_bytes(b"not a photo")
-    options = ("-o", out, "--table-only", "--method", "instant", "--width", 64, "--models", light_hub)
+    options = (
+        "-o",
+        out,
+        "--table-only",
+        "--method",
+        "instant",
+        "--width",
+        64,
+        "--models",
+        light_hub,
+        "--head",
+        light_hub,
+    )
     status, output, messages = run("estimate", *photos, tmp_path / "bad.jpg", *options)
     assert (status, output, "1 of 7 photos" in messages) == (1, f"{out / 'chromeball.jsonl'}\n", True)
     table = pandas.read_json(out / "chromeball.jsonl", lines=True, dtype=False).set_index("path")
@@ -114,10 +125,10 @@ def test_a_moved_tree_keeps_its_results(estimate, shoot, out, guessed, table_onl
 
 
 @BOTH
-def test_a_change_of_settings_or_of_weights_is_redone(estimate, shoot, rows, tmp_path, table_only):
-    head, photos = load_file(SHIPPED_HEAD), shoot / "deep/er"
-    metadata = safe_open(SHIPPED_HEAD, "pt").metadata()
-    save_file(head, tmp_path / "head.safetensors", metadata)
+def test_a_change_of_settings_or_of_weights_is_redone(estimate, shoot, rows, light_hub, tmp_path, table_only):
+    head, photos = load_file(light_hub / "head.safetensors"), shoot / "deep/er"
+    metadata = safe_open(light_hub / "head.safetensors", "pt").metadata()
+    save_file({name: 0.99 * values for name, values in head.items()}, tmp_path / "head.safetensors", metadata)
     options = {"table_only": table_only}
     for change in ({}, {"fov": 40}, {"fov": None}, {"width": 32}, {"head": tmp_path / "head.safetensors"}):
         options |= change

@@ -11,7 +11,6 @@ import pytest
 from PIL import Image
 
 from chromeball import ChromeballError, Probe
-from chromeball.estimators.instant.heads import SHIPPED_HEAD
 from chromeball.files.hdr import read_attribute, write_hdr
 from chromeball.files.outputs import read_recipe
 
@@ -105,7 +104,7 @@ def protect(path):
     "change", [paint_in_python, correct_pitch, paint_keeping_the_header, paint_dropping_the_header, protect]
 )
 def test_a_probe_that_the_user_touched_is_kept(run, card, light_hub, rows, write_photo, change):
-    options = ("--method", "instant", "--models", light_hub, "--width", 32)
+    options = ("--method", "instant", "--models", light_hub, "--head", light_hub, "--width", 32)
     run("estimate", card, *options)
     probe = card / "IMG_0001.exr"
     change(probe)
@@ -155,15 +154,16 @@ def test_a_kept_probe_gets_its_row_back(estimate, card, out, rows):
 @pytest.mark.parametrize("option", ["head", "models"])
 def test_weights_count_to_their_last_byte(estimate, card, out, light_hub, tmp_path, option):
     if option == "head":
-        given = weights = shutil.copyfile(SHIPPED_HEAD, tmp_path / "head.safetensors")
+        given = weights = shutil.copyfile(light_hub / "head.safetensors", tmp_path / "head.safetensors")
     else:
         given = shutil.copytree(light_hub, tmp_path / "hub")
-        weights = next(given.rglob("*.safetensors"))
-    assert (estimate(card, **{option: given}), estimate(card, **{option: given})) == ((1, 0, 0), (0, 1, 0))
+        weights = next(given.rglob("model.safetensors"))
+    options = {"models": light_hub, "head": light_hub, option: given}
+    assert (estimate(card, **options), estimate(card, **options)) == ((1, 0, 0), (0, 1, 0))
     content = bytearray(weights.read_bytes())
     content[-4] ^= 1
     weights.write_bytes(content)
-    assert estimate(card, **{option: given}) == (1, 0, 0)
+    assert estimate(card, **options) == (1, 0, 0)
     assert (out / "chromeball.old1.jsonl").exists()
 
 
@@ -206,6 +206,8 @@ def test_an_unreadable_folder_fails_the_run_and_the_rest_go_on(run, card, light_
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", refusing)
-    status, output, messages = run("estimate", card, "--method", "instant", "--models", light_hub, "--width", 32)
+    status, output, messages = run(
+        "estimate", card, "--method", "instant", "--models", light_hub, "--head", light_hub, "--width", 32
+    )
     assert (status, output) == (1, f"{card / 'IMG_0001.exr'}\n")
     assert f"error: {card / 'private'}: the folder cannot be read: Permission denied\n" in messages

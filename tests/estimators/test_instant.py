@@ -1,5 +1,8 @@
 """With the real DINOv2 and the shipped head."""
 
+import io
+import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +12,22 @@ from PIL import Image, ImageOps
 
 import chromeball
 from chromeball import ChromeballError, Estimator, Probe
-from chromeball.estimators import instant
-from chromeball.evaluation.protocols import PROTOCOLS, take_photo
+from chromeball.estimators.instant.heads import SHIPPED_HEAD
+from chromeball.evaluation import composite
+from chromeball.evaluation.protocols import metered_gain
 from chromeball.files.photos import read_photo
+from chromeball.files.pictures import to_image
 from chromeball.light.camera import pixel_centres
-from chromeball.light.colour import luminance
-from chromeball.light.frame import lookup, sample
+from chromeball.light.colour import linear_to_srgb, luminance, to_bytes
+from chromeball.light.frame import angle_between, lookup, resize, sample
 from chromeball.light.measures import contrast_stops, key_direction, sun_share
-from chromeball.synthetic.example import CAMERA, example_panorama, example_photo
+from chromeball.synthetic.assets import Assets
+from chromeball.synthetic.example import CAMERA, SUN, example_panorama, example_photo
+from chromeball.synthetic.outdoors import outdoor_scene
+from chromeball.synthetic.photos import random_scene, take_photos
+from chromeball.synthetic.skies import Sky, daylight
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/format1/head"
 
 
 @pytest.fixture(scope="module")
@@ -25,30 +36,98 @@ def estimator():
 
 
 @pytest.fixture(scope="module")
-def example():
-    return example_photo(320)
+def unseen():
+    """Photos, with their true light, of scenes whose skies, shapes, textures and seeds training never saw."""
+    assets, pairs = Assets(seed=11), []
+    for index, kind in enumerate(["day"] * 7 + ["room"] * 3):
+        rng = random.Random(f"unseen {index}")
+        for photo in take_photos(random_scene(lambda *unused: None, assets, rng, kind), assets, rng, 2):
+            gain = metered_gain(photo.rendering.radiance)
+            picture = to_image(to_bytes(linear_to_srgb(gain * photo.rendering.radiance)))
+            pairs.append((picture, gain * Sky(resize(photo.fill, 128), photo.sun).whole(), photo.camera))
+    return pairs
+
+
+@pytest.fixture(scope="module")
+def unseen_probes(estimator, unseen):
+    return estimator([picture for picture, _, _ in unseen])
+
+
+def degrees_apart(first, second):
+    return float(angle_between(torch.tensor(first), torch.as_tensor(second)).rad2deg())
 
 
 def test_the_head_fits_in_a_wheel():
-    assert Path(instant.__file__).with_name("head.safetensors").stat().st_size < 10e6
+    assert SHIPPED_HEAD.stat().st_size < 20e6
 
 
-def test_a_sunny_scene_has_a_sun_on_the_side_that_its_shadows_say(estimator, example):
-    probe, mirrored = estimator([example, ImageOps.mirror(example)])
-    assert key_direction(mirrored.tensor)[0] < -0.2 < 0.2 < key_direction(probe.tensor)[0]
-    assert sun_share(probe.tensor) > 0.4
-    assert contrast_stops(probe.tensor) == pytest.approx(float(contrast_stops(example_panorama(64))), abs=1.5)
-    assert probe.camera.pitch_degrees == pytest.approx(CAMERA.pitch_degrees, abs=6)
-    assert 0 < probe.record.confidence < 1
+def test_the_shipped_head_is_accurate_on_unseen_scenes(unseen, unseen_probes):
+    _, truths, cameras = zip(*unseen, strict=True)
+    guesses = torch.stack([chromeball.level(probe).tensor for probe in unseen_probes])
+    errors = composite.errors(composite.measure(guesses), composite.measure(torch.stack(truths)))
+    means = {name: float(values.nanmean()) for name, values in errors.items()}
+    pairs = zip(unseen_probes, cameras, strict=True)
+    means["pitch"] = np.mean([abs(probe.camera.pitch_degrees - true.pitch_degrees) for probe, true in pairs])
+    limits = {"brightness_stops": 0.6, "key_light_degrees": 24, "sun_degrees": 16, "sun_missed": 0.15, "pitch": 4}
+    assert {name: means[name] for name in limits if not means[name] < limits[name]} == {}
+
+
+def test_the_examples_sun_is_found_and_is_warmer_than_its_shade(estimator):
+    probe = estimator(example_photo())
+    lighting = chromeball.find_lights(probe)
+    sun, shade = lighting.lights[0], lighting.ambient.tensor[:100].mean((0, 1))
+    assert degrees_apart(sun.direction, SUN) < 10
+    assert sun.angular_diameter_degrees < 1
+    assert sun.irradiance[2] / sun.irradiance[0] < 1 < shade[2] / shade[0]
+    assert contrast_stops(probe.tensor) == pytest.approx(float(contrast_stops(example_panorama(64))), abs=1)
+    assert probe.camera.pitch_degrees == pytest.approx(CAMERA.pitch_degrees, abs=3)
+    assert 0.5 < probe.record.confidence <= 1
+
+
+def test_a_mirrored_photo_has_mirrored_light(estimator, unseen, unseen_probes):
+    for (picture, _, _), probe in list(zip(unseen, unseen_probes, strict=True))[::5]:
+        mirrored = estimator(ImageOps.mirror(picture))
+        assert degrees_apart(probe.key.direction, np.multiply(mirrored.key.direction, (-1, 1, 1)).tolist()) < 1
+        assert mirrored.camera.roll_degrees == pytest.approx(-probe.camera.roll_degrees, abs=0.2)
+
+
+def test_saving_as_jpeg_leaves_the_light(estimator, unseen, unseen_probes):
+    moves = []
+    for (picture, _, _), probe in list(zip(unseen, unseen_probes, strict=True))[::2]:
+        picture.save(saved := io.BytesIO(), "JPEG", quality=85)
+        moves.append(degrees_apart(probe.key.direction, estimator(saved.getvalue()).key.direction))
+    assert np.median(moves) < 3
+
+
+def test_a_hosts_autocast_changes_nothing(estimator, picture):
+    with torch.autocast("cpu", torch.bfloat16):
+        inside = estimator(picture)
+    assert (inside.radiance == estimator(picture).radiance).all()
+
+
+def test_a_format_1_head_gives_the_result_that_it_gave():
+    expected = Probe.load(FORMAT_1 / "square.exr")
+    probe = chromeball.estimate(FORMAT_1 / "../square.png", "instant", head=FORMAT_1, finish=False, width=64)
+    assert replace(probe.camera, size=None) == expected.camera
+    assert probe.record.confidence == pytest.approx(expected.record.confidence, abs=0.002)
+    (sun, ambient), (old_sun, old_ambient) = (
+        (each.lights[0], each.sh) for each in map(chromeball.find_lights, (probe, expected))
+    )
+    assert sun.irradiance == pytest.approx(old_sun.irradiance, rel=0.005)
+    assert degrees_apart(sun.direction, old_sun.direction) < 2.8  # it used to sit at a texel's centre
+    assert np.abs(ambient - old_ambient).max() < 0.01 * old_ambient.max()
 
 
 def test_the_bed_is_lit_from_its_window_on_the_right(estimator, shared):
     assert key_direction(estimator(shared / "reference/real-outputs/inputs/bed.png").tensor)[0] > 0.3
 
 
-def test_an_overcast_scene_has_no_sun(estimator, shared):
-    panorama = Probe.load(shared / "panoramas/train/kloofendal_overcast.exr").tensor
-    assert sun_share(estimator(take_photo(panorama, 0, PROTOCOLS["three-spheres"].camera("", 0))).tensor) < 0.05
+def test_an_overcast_scene_has_no_sun(estimator):
+    assets, rng = Assets(seed=11), random.Random(0)
+    scene = outdoor_scene(daylight(SUN, 0.1, 1.0, rng).normalised(), assets, rng)
+    for photo in take_photos(scene, assets, rng, 2):
+        radiance = photo.rendering.radiance
+        assert sun_share(estimator(linear_to_srgb(radiance * metered_gain(radiance))).tensor) < 0.05
 
 
 def test_the_photo_is_where_the_camera_looks_with_no_seam_or_pinch(estimator, picture):

@@ -2,13 +2,11 @@ import csv
 
 import pytest
 import torch
-from transformers import Dinov2Config, Dinov2Model
 
 import chromeball
 from chromeball import Probe
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.frame import angle_between, direction, resize, spot
-from chromeball.models.table import DINOV2
 from chromeball.synthetic.example import example_panorama
 from chromeball.training.instant.developing import develop
 from chromeball.training.instant.dice import Dice
@@ -24,21 +22,13 @@ def dice(photos, seed=0):
     return Dice(photos, torch.Generator().manual_seed(seed), CPU)
 
 
-@pytest.fixture
-def tiny_backbone(tmp_path):
-    torch.manual_seed(0)
-    config = Dinov2Config(hidden_size=16, num_hidden_layers=3, num_attention_heads=1, image_size=28)
-    Dinov2Model(config).save_pretrained(tmp_path / "hub" / DINOV2.repo)
-    return tmp_path / "hub"
-
-
-def test_a_head_learns_from_a_users_folder_with_no_assets(run, tmp_path, tiny_backbone, picture):
+def test_a_head_learns_from_a_users_folder_with_no_assets(run, tmp_path, light_hub, picture):
     sunny = example_panorama(64)
     overcast = resize(resize(sunny.clamp(max=0.6), 8), 64).mean(-1, keepdim=True).expand(-1, -1, 3)
     Probe(sunny.numpy()).save(tmp_path / "in/sunny.exr")
     Probe(overcast.numpy()).save(tmp_path / "in/deep/overcast.hdr")
     (tmp_path / "in/broken.exr").write_bytes(b"no")
-    command = ["train", "instant", tmp_path / "in", "-o", tmp_path / "out", "--models", tiny_backbone]
+    command = ["train", "instant", tmp_path / "in", "-o", tmp_path / "out", "--models", light_hub]
     command += ["--from-scratch", "--photos", 8, "--steps", 24, "--batch-size", 3, "--learning-rate", 1e-3]
     status, output, messages = run(*command)
     assert (status, output) == (0, f"{tmp_path / 'out/head.safetensors'}\n")
@@ -47,7 +37,7 @@ def test_a_head_learns_from_a_users_folder_with_no_assets(run, tmp_path, tiny_ba
     (log,) = (tmp_path / "out").glob("run-*/losses.csv")
     losses = [float(row["loss"]) for row in csv.DictReader(log.read_text().splitlines())]
     assert sum(losses[8:12]) < 0.9 * sum(losses[:4])
-    assert chromeball.estimate(picture, "instant", head=tmp_path / "out", models=tiny_backbone).radiance.max() > 0
+    assert chromeball.estimate(picture, "instant", head=tmp_path / "out", models=light_hub).radiance.max() > 0
 
     head = (tmp_path / "out/head.safetensors").read_bytes()
     status, _, messages = run(*command)

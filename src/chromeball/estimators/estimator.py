@@ -26,7 +26,7 @@ from chromeball.finish.framing import for_whole_file
 from chromeball.finish.merging import finish_views
 from chromeball.finish.posed import PosedView
 from chromeball.finish.solar import locate_sun
-from chromeball.models.devices import GB, choose_device, describe, free_memory
+from chromeball.models.devices import GB, choose_device, describe, free_memory, without_autocast
 from chromeball.probe.editing import edited_estimate
 from chromeball.probe.edits import Edits, EditsBesideFov
 from chromeball.probe.probe import Probe, Record
@@ -83,6 +83,7 @@ class Estimator:
             probes.append(edited_estimate(probe, asked, source))
         return probes[0] if is_one else probes
 
+    @without_autocast()
     def at(self, photo: PhotoSource, positions: Sequence[Position], fov: float | None = None) -> list[Probe]:
         """The light at several places in one photo, each given in shares of its width and height."""
         read = self.read(photo, positions, fov)
@@ -98,6 +99,7 @@ class Estimator:
             probe = self._combined(shot.views, position, (shot.source,), shot.size)
             yield replace(probe, track=shot.track), shot.views[0].photo
 
+    @without_autocast()
     def together(
         self,
         photos: Iterable[PhotoSource],
@@ -140,6 +142,7 @@ class Estimator:
         """What follows the models. It runs on the CPU, and in any thread."""
         return self._combined([PosedView(photo, evidence)], position)
 
+    @without_autocast()
     def _one(self, source: PhotoSource, position: Position, fov: float | None, job: int) -> Probe:
         if not is_clip(source):
             return self.probe(self.read(source, [position], fov), position, job)
@@ -156,6 +159,7 @@ class Estimator:
         quick = self.engine if settings.method == "instant" else getattr(self.engine, "guide", None)
         return Survey(self.engine, quick, check_position(position))
 
+    @without_autocast()
     def _combined(
         self,
         views: Sequence[PosedView],

@@ -3,6 +3,8 @@
 import os
 import shutil
 import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import psutil
 import torch
@@ -42,6 +44,15 @@ def describe(device: torch.device) -> str:
 
 def precision(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "cpu" else torch.float16
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    """Shields light and geometry, which need float32, from a host program's mixed precision. It also decorates."""
+    with ExitStack() as stack:
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
 
 
 def free_memory(device: torch.device) -> int:

@@ -14,6 +14,11 @@ from chromeball.light.camera import levelling, rays_through
 WIDTH = 192
 _TYPICAL_CAMERA = (65.0, -5.0, 0.0)
 _CAMERA_SPREAD = (25.0, 18.0, 4.0)
+_KEY_TEMPERATURE, _SUN_DOUBT = 1.4, 0.5
+"""Outside training, these soften the key's distribution and lower the log odds of a sun.
+
+On real scenes that it has not seen, the head is otherwise too sure of both.
+"""
 
 
 class Reading(NamedTuple):
@@ -73,6 +78,7 @@ class LightHead(nn.Module):
             change, key_scores = self.nodes(nodes).split([3, 1], -1)
             log_ambient = _borrowed_colours(affinities.float(), rays, patches) + _log_rgb(change)
             key_scores = key_scores[..., 0] + self.key_query(summary) @ bearings.T
+            key_scores = key_scores if self.training else key_scores / _KEY_TEMPERATURE
             key = (key_scores + node_solid_angles(device).log()).log_softmax(-1)
             return self._with_key(log_ambient + patches.level[:, None, None], key, summary, nodes, patches)
 
@@ -97,7 +103,7 @@ class LightHead(nn.Module):
             ambient=log_ambient.exp() + halo[..., None] * (_log_rgb(glow) + level + cast / 2).exp()[:, None],
             key_log_probabilities=key,
             towards_key=towards,
-            sun_log_odds=3 * sun_log_odds,
+            sun_log_odds=3 * sun_log_odds - (0 if self.training else _SUN_DOUBT),
             sun=(_log_rgb(sun) + level + 3.2).exp(),
             soft_key=(_log_rgb(soft) + level + cast + 1.5).exp(),
             soft_radius=0.3 * (1.1 * softness.tanh()).exp(),

@@ -22,6 +22,7 @@ from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.frame import directions, lookup
 from chromeball.light.lights import Light
 from chromeball.light.measures import SUN_DEGREES
+from chromeball.models.devices import without_autocast
 from chromeball.models.dinov2 import Dinov2
 from chromeball.models.loading import explain_bad_checkpoint
 
@@ -37,9 +38,10 @@ class InstantModel:
         with explain_bad_checkpoint(head):
             weights = {name: values.to(device, torch.float32) for name, values in load_file(head).items()}
             self.network.load_state_dict(weights, assign=True)
-        self.backbone = self.network.requires_grad_(False).adapt(backbone, self.dtype)
+        self.backbone = self.network.eval().requires_grad_(False).adapt(backbone, self.dtype)
 
     @torch.no_grad()
+    @without_autocast()
     def __call__(self, photos: Sequence[Photo], tokens: int = TOKENS) -> list[Evidence]:
         """The photos must share an `input_size`.
 

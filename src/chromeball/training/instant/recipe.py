@@ -27,7 +27,7 @@ _ASPECTS = {4 / 3: 9, 3 / 2: 3, 16 / 9: 2, 1.0: 1.5, 3 / 4: 2.5, 2 / 3: 1, 9 / 1
 """With their weights."""
 _FINE_SHARE = 0.2
 """Of the steps, which see fewer photos in more detail."""
-_REAL_STEPS, _REAL_SHARE, _REAL_RATE = 150, 0.4, 0.2
+_REAL_STEPS, _REAL_SHARE, _REAL_RATE = 300, 0.55, 0.5
 """The last stage: its steps, the share of its photos that are of panoramas, and its share of the learning rate."""
 _CAMERA_DOUBT = (5.0, 2.0, 0.7)
 """Degrees by which a known field of view, pitch and roll are made wrong."""
@@ -47,7 +47,12 @@ class PhotoRows:
 
 
 class InstantRecipe(Recipe):
-    """Learns from rendered photos, and only at the end from the real panoramas, which it would soon know by heart."""
+    """Learns from rendered photos, and only at the end from the real panoramas, which it would soon know by heart.
+
+    In that last stage the backbone's changes stay as they are.
+    """
+
+    spare_parameters = True
 
     def __init__(
         self, backbone: Dinov2, dtype: torch.dtype, renders: Renders, panoramas: PanoramaBank, head: Destination
@@ -98,7 +103,8 @@ class InstantRecipe(Recipe):
         return develop(views.mirrored(dice.happens(0.5)), (height, width), dice)
 
     def predict(self, photos: Tensor, aspect: float, known_camera: Tensor) -> Prediction:
-        adapted = self.network.adapt(self.backbone, self.dtype)
+        with torch.set_grad_enabled(not self.real_share):
+            adapted = self.network.adapt(self.backbone, self.dtype)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             return self.network(adapted, photos, photos.new_full((len(photos),), aspect), known_camera)
 

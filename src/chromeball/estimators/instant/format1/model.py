@@ -17,6 +17,7 @@ from chromeball.files.photos import Photo
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.light.camera import Camera
 from chromeball.light.frame import directions, lookup
+from chromeball.models.devices import without_autocast
 from chromeball.models.dinov2 import Dinov2
 from chromeball.models.loading import explain_bad_checkpoint
 
@@ -43,6 +44,7 @@ class Format1Model:
         self.backbone = Backbone(backbone, device)
 
     @torch.no_grad()
+    @without_autocast()
     def __call__(self, photos: Sequence[Photo]) -> list[Evidence]:
         aspects = [photo.visible_aspect for photo in photos]
         known = [photo.visible_fov_degrees for photo in photos]
