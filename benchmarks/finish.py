@@ -6,6 +6,7 @@ python -m benchmarks.finish PANORAMAS fit       refits sun.json and visible.json
 """
 
 import argparse
+import csv
 import json
 import random
 import time
@@ -15,11 +16,11 @@ from pathlib import Path
 import torch
 
 import chromeball
-from benchmarks.scenes import FOLDS, split
 from chromeball.estimators.settings import CENTRE
 from chromeball.evaluation import composite, scoring
 from chromeball.evaluation.protocols import PROTOCOLS
 from chromeball.evaluation.scenes import ThreeSpheres
+from chromeball.files.panoramas import list_panoramas
 from chromeball.finish.detail.detail import add_detail
 from chromeball.finish.finish import Finished, finish
 from chromeball.finish.sun import PRIOR_FILE, apply_prior
@@ -33,12 +34,14 @@ from chromeball.light.shading import irradiance
 from chromeball.synthetic.painters import paint
 from chromeball.training.sun import collect_blobs, collect_cases, fit_blob_weights, fit_prior
 
+FOLDS = 4
+
 
 def painted(panoramas, engine) -> None:
     spheres, rng, columns = ThreeSpheres(), random.Random(1), defaultdict(list)
     for panorama in panoramas:
         kind = "sunny" if sun_share(panorama) > SUNNY_SHARE else "other"
-        for painter in ["perfect", "realistic"] * 4:
+        for painter in ["perfect", "realistic"] * 3:
             case = paint(turn(panorama, rng.uniform(0, 360)), painter == "realistic", rng, tilted=True)
             (guide,) = engine.predict([case.photo], [CENTRE])
             maps = [case.evidence(False).radiance, finish(case.evidence(True, guide), case.photo).radiance]
@@ -71,14 +74,19 @@ def detail(panoramas, engine) -> None:
     print(f"median CPU time: {torch.tensor(seconds).median() * 1000:.0f} ms")
 
 
-def fit(scenes, folds) -> None:
-    cases = collect_cases(map(scenes.load, range(len(folds))))
+def fit(paths, manifest: Path) -> None:
+    with manifest.open() as file:
+        places = {row["name"]: row["group"] for row in csv.DictReader(file)}
+    order = sorted({places[path.stem] for path in paths})
+    folds = [order.index(places[path.stem]) % FOLDS for path in paths]  # scenes of one place share a fold
+
+    cases = collect_cases(map(_load, paths))
     _write(PRIOR_FILE, {name: [round(weight, 5) for weight in row] for name, row in fit_prior(cases).items()})
     priors = [fit_prior([case for case in cases if folds[case.scene] != fold]) for fold in range(FOLDS)]
     found = [apply_prior(priors[folds[case.scene]], case.features)[0] > 0 for case in cases]
     _print_hits("painted suns", found, [case.is_sun for case in cases])
 
-    blobs = collect_blobs(map(scenes.load, range(len(folds))))
+    blobs = collect_blobs(map(_load, paths))
     _write(WEIGHTS_FILE, {name: round(weight, 5) for name, weight in fit_blob_weights(blobs).items()})
     weights = [fit_blob_weights([blob for blob in blobs if folds[blob.scene] != fold]) for fold in range(FOLDS)]
     found = [
@@ -111,6 +119,10 @@ def _print_hits(name, found, truth) -> None:
     )
 
 
+def _load(path: Path) -> torch.Tensor:
+    return chromeball.Probe.load(path).tensor
+
+
 def _write(path: Path, rows: dict) -> None:
     path.write_text("{\n" + ",\n".join(f'"{name}": {json.dumps(row)}' for name, row in rows.items()) + "\n}\n")
 
@@ -120,13 +132,13 @@ def main() -> None:
     parser.add_argument("panoramas", type=Path)
     parser.add_argument("part", choices=["painted", "detail", "fit"])
     arguments = parser.parse_args()
-    scenes, _, folds = split(arguments.panoramas, "train" if arguments.part == "fit" else "test")
+    paths = list(list_panoramas(arguments.panoramas / ("train" if arguments.part == "fit" else "test")).values())
     if arguments.part == "fit":
-        fit(scenes, folds)
+        fit(paths, arguments.panoramas / "manifest.csv")
         return
     engine = chromeball.Estimator("instant").engine
-    engine.prepare(len(folds))
-    {"painted": painted, "detail": detail}[arguments.part](map(scenes.load, range(len(folds))), engine)
+    engine.prepare(len(paths))
+    {"painted": painted, "detail": detail}[arguments.part](map(_load, paths), engine)
 
 
 if __name__ == "__main__":
