@@ -19,6 +19,8 @@ HEIGHT = 32
 """Of the maps that are compared."""
 SHARPNESS = 70
 """Of the local gain. It reaches about 7 degrees past the photo's edge."""
+_HIDDEN_RADIANS = math.radians(13)
+"""Around the view's centre, where a ball in the middle of the photo shows nothing sharp."""
 WHITEST_ALBEDO = 0.93
 LIT_GROUND = 0.9
 """The quantile of the ground's pixels that counts as lit. Brighter ones may be glints."""
@@ -43,6 +45,23 @@ def matching_gain(radiance: Tensor, view: View, calibrated: bool) -> tuple[Tenso
     overlap = _overlap(resize(radiance, min(len(radiance), view.height)), view)
     gain = 1.0 if calibrated else _overall_gain(overlap)
     return gain * _local_gain(overlap, gain), gain
+
+
+def ball_gain(radiance: Tensor, view: View, calibrated: bool) -> Tensor:
+    """The first of `matching_gain`, for a ball's map.
+
+    Its rim smears lights across the view, and it hides the middle. So a median sets the gain, and the middle and
+    whatever is above white have no say.
+    """
+    overlap = _overlap(radiance, view)
+    is_seen = -overlap.rays[:, 2] < math.cos(_HIDDEN_RADIANS)
+    gain = 1.0
+    if len(is_seen) and not calibrated:
+        ratios, order = (luminance(overlap.theirs) / luminance(overlap.ours)).sort()
+        reached = (overlap.weight * (is_seen + 1e-3))[order].cumsum(0)
+        gain = float(ratios[(reached < reached[-1] / 2).sum()])
+    is_dim = gain * luminance(overlap.ours) < 0.8
+    return gain * _local_gain(overlap._replace(weight=overlap.weight * is_dim), gain)
 
 
 def explain_ground(radiance: Tensor, key: Light | None, view: View, ground: Tensor) -> tuple[Tensor, Light | None]:

@@ -109,7 +109,7 @@ def _predicted_key(evidence: Evidence, smooth: Tensor, view: View, outdoors: boo
 
 def _from_picture(evidence: Evidence, view: View, canvas: View) -> Finished:
     """For the map of a painted or photographed ball, which holds its own lights and detail."""
-    gains, _ = exposure.matching_gain(enlarge(evidence.radiance, view.height), view, evidence.calibrated)
+    gains = exposure.ball_gain(enlarge(evidence.radiance, view.height), view, evidence.calibrated)
     radiance = enlarge(evidence.radiance, canvas.height) * enlarge(gains, canvas.height)
     show_photo(radiance, canvas, behind=radiance[canvas.texels])
     if not (evidence.clipped or evidence.key) or _measured_a_sun(radiance, view):
