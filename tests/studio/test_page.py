@@ -46,6 +46,7 @@ def stage(studio, photo, **values):
     """One grey ball under a known camera and a sun, whatever was estimated."""
     studio.drop(photo)
     studio["#kind"].get_by_text("Grey").click()
+    studio["#plane"].check()
     for label, value in (CAMERA | {"Azimuth": 90, "Elevation": 45, "Softness": 0.5, "Size": 0.6} | values).items():
         studio.set(label, value)
     expect(studio["#summary"]).to_contain_text("hard key light to the right")
@@ -148,10 +149,11 @@ def test_files_load_wherever_they_land_and_messages_stay_beside_the_photo(studio
         "(all) => all.filter((each) => each.scrollHeight > each.clientHeight || each.scrollWidth > each.clientWidth)"
     )
     assert studio["html, aside"].evaluate_all(overflowing + ".length") == 0
-    studio["#messages .warning button"].click()
+    studio["#messages li"].filter(has_text="lost.png").get_by_label("Dismiss").click()
     studio.set("Spin", 20)
     studio.rest()
-    expect(studio["#messages li"]).to_have_count(1)
+    expect(studio["#messages"]).to_contain_text("notes.jpg")
+    expect(studio["#messages"]).not_to_contain_text("lost.png")
 
 
 def test_each_download_has_its_own_row_and_is_withdrawn_when_out_of_date(studio, yard):

@@ -33,6 +33,7 @@ class Placed(Thing):
     at: Pair | None = None
     size: float | None = None
     spin: float = 0.0
+    plane: bool = False
     holdout: str | None = None
 
 

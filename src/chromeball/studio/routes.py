@@ -50,7 +50,7 @@ class Studio:
         """All but `at`."""
         holdout = placed.holdout and self.shelf[placed.holdout]
         thing = self.mesh(placed) if placed.kind == "mesh" else placed.kind
-        return {"object": thing, "size": placed.size, "spin": placed.spin, "up": placed.up, "holdout": holdout}
+        return {"object": thing, "holdout": holdout, **placed.model_dump(include={"size", "spin", "up", "plane"})}
 
     def mesh(self, thing: Thing) -> Path:
         require(thing.mesh, "drop a mesh first")

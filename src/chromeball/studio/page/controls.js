@@ -90,6 +90,7 @@ export function startControls() {
     scene.settle();
   };
   byId("z-up").onchange = ({ target }) => (scene.changeObject({ up: target.checked ? "z" : "y" }), scene.settle());
+  byId("plane").onchange = ({ target }) => (scene.changeObject({ plane: target.checked }), scene.settle());
   byId("undo").onclick = () => scene.undo();
   byId("redo").onclick = () => scene.redo();
   byId("reset").onclick = () => (takeBack(Object.keys(scene.edits)), scene.settle());
@@ -112,11 +113,12 @@ function show() {
     byId(id).classList.toggle("changed", edits.some((name) => name in scene.edits));
   }
   for (const fieldset of document.querySelectorAll(".needs-light")) fieldset.disabled = !sketches.light;
-  const { kind, mesh, up, holdout, at, size } = scene.object;
+  const { kind, mesh, up, plane, holdout, at, size } = scene.object;
   byId("kind").querySelector(`[value=${kind}]`).checked = true;
   byId("kind").querySelector("[value=mesh]").disabled = !mesh;
   Object.assign(byId("z-up"), { checked: up === "z", disabled: kind !== "mesh" });
   for (const row of ["get-picture", "get-passes"]) byId(row).querySelector("button").disabled = !(at && size);
+  byId("plane").checked = plane;
   byId("photo").show(scene.photo?.name);
   byId("mesh").show(mesh?.name);
   byId("holdout").show(holdout?.name);

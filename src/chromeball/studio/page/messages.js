@@ -21,6 +21,7 @@ const CONTROLS = {
   "--metallic": "Metallic",
   "--normals": "Normals",
   "--pitch": "Pitch",
+  "--plane": "bare ground",
   "--probe": "Light from",
   "--prompt": "Prompt",
   "--roll": "Roll",

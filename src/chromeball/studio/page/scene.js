@@ -1,6 +1,6 @@
 // All that the user has chosen for one photo, with its undo history. Everything else on the page follows from it.
 
-const PLACEMENT = { at: null, size: null, spin: 0, holdout: null };
+const PLACEMENT = { at: null, size: null, spin: 0, plane: false, holdout: null };
 
 class Scene extends EventTarget {
   /** `{ticket, name, size, picture}`, where `size` is the full photo's and `picture` a small bitmap. */
@@ -93,8 +93,9 @@ class Scene extends EventTarget {
   }
 
   get composite() {
-    const { at, size, spin, holdout } = this.object;
-    return this.probe && { light: this.light, object: { ...this.thing, at, size, spin, holdout: holdout?.ticket } };
+    const { at, size, spin, plane, holdout } = this.object;
+    const object = { ...this.thing, at, size, spin, plane, holdout: holdout?.ticket };
+    return this.probe && { light: this.light, object };
   }
 
   get #choices() {
