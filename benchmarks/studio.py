@@ -1,7 +1,7 @@
 """How quickly the studio's picture follows a drag, in headless Chromium with no GPU.
 
 python -m benchmarks.studio [--mesh FILE]       times the drags, on the example photo
-python -m benchmarks.studio --picture FILE      takes the picture for the docs
+python -m benchmarks.studio --picture FILE      first takes the picture for the docs
 """
 
 import argparse
@@ -19,7 +19,7 @@ from playwright.sync_api import Page, sync_playwright
 import chromeball
 from chromeball.synthetic.example import save_example
 
-_MOVES = 30
+_MOVES = 20
 _DRAGGED = {
     "the shadow": ".handle.shadow",
     "the object": ".handle.object",
@@ -94,7 +94,6 @@ def main() -> None:
             wait_for_draft(page)
         if given.picture:
             page.screenshot(path=given.picture, quality=85)
-            return
         page.evaluate(_WATCH)
         for name, selector in _DRAGGED.items():
             delays, seconds = time_drag(page, selector)
