@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
 from playwright.sync_api import Page, sync_playwright
 
 import chromeball
@@ -22,10 +23,8 @@ from chromeball.synthetic.example import save_example
 _MOVES = 20
 _DRAGGED = {
     "the shadow": ".handle.shadow",
-    "the object": ".handle.object",
-    "the sky chart": "#dome .sun",
-    "Colour": "#key_kelvin [type=range]",
     "Pitch": "#pitch [type=range]",
+    "the sky chart": "#dome .sun",
 }
 _WATCH = """async () => {
     const { sketches } = await import("./sketches.js");
@@ -61,23 +60,31 @@ def wait_for_draft(page: Page) -> None:
     page.locator("#picture[data-shows=draft]").wait_for()
 
 
-def time_drag(page: Page, selector: str) -> tuple[list[float], float]:
-    """Milliseconds from each move of the pointer to the frame that shows it, and seconds from the last to the draft."""
+def cpu_seconds() -> float:
+    """Of the server, the browser and its driver together. It bounds a delay even where other work shares the cores."""
+    children = psutil.Process().children(recursive=True)
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+
+
+def time_drag(page: Page, selector: str) -> str:
+    """From each move of the pointer to the frame that shows it, and from the last to the draft."""
     box = page.locator(selector).first.bounding_box()
     across, down = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     is_slider = "range" in selector  # its effect is known only from the server
     page.mouse.move(across, down)
     page.mouse.down()
     page.wait_for_timeout(100)
-    delays = []
+    delays, cpu_start = [], cpu_seconds()
     for move in range(_MOVES):
         page.evaluate("(needsServer) => nextMove(needsServer)", is_slider)
         page.mouse.move(across - 2 * (1 + move % 6), down)
         delays.append(page.evaluate("() => followed"))
-    start = time.perf_counter()
+    start, cpu_moved = time.perf_counter(), cpu_seconds()
     page.mouse.up()
     wait_for_draft(page)
-    return delays, time.perf_counter() - start
+    cpu_a_move = 1000 * (cpu_moved - cpu_start) / _MOVES
+    moves = f"median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms, {cpu_a_move:.0f} CPU ms a move"
+    return f"{moves}; draft after {time.perf_counter() - start:.1f} s, {cpu_seconds() - cpu_moved:.1f} CPU s"
 
 
 def main() -> None:
@@ -96,9 +103,7 @@ def main() -> None:
             page.screenshot(path=given.picture, quality=85)
         page.evaluate(_WATCH)
         for name, selector in _DRAGGED.items():
-            delays, seconds = time_drag(page, selector)
-            median, slowest = statistics.median(delays), max(delays)
-            print(f"{name}: median {median:.0f} ms, slowest {slowest:.0f} ms; draft after {seconds:.1f} s", flush=True)
+            print(f"{name}: {time_drag(page, selector)}", flush=True)
 
 
 if __name__ == "__main__":
