@@ -14,11 +14,13 @@ from chromeball.light.camera import levelling, rays_through
 WIDTH = 192
 _TYPICAL_CAMERA = (65.0, -5.0, 0.0)
 _CAMERA_SPREAD = (25.0, 18.0, 4.0)
-_KEY_TEMPERATURE, _SUN_DOUBT = 1.4, 0.5
-"""Outside training, these soften the key's distribution and lower the log odds of a sun.
-
-On real scenes that it has not seen, the head is otherwise too sure of both.
-"""
+# On real scenes that it has not seen, the head is too sure of the key and of a sun, and its light is too neutral.
+# Outside training, these correct for that.
+_KEY_TEMPERATURE = 1.4
+_SUN_DOUBT = 0.5
+"""Taken from the log odds of a sun."""
+_PHOTO_CAST = 0.15
+"""The share of the photo's own colour cast that is added to all the light but the sun's."""
 
 
 class Reading(NamedTuple):
@@ -78,7 +80,9 @@ class LightHead(nn.Module):
             change, key_scores = self.nodes(nodes).split([3, 1], -1)
             log_ambient = _borrowed_colours(affinities.float(), rays, patches) + _log_rgb(change)
             key_scores = key_scores[..., 0] + self.key_query(summary) @ bearings.T
-            key_scores = key_scores if self.training else key_scores / _KEY_TEMPERATURE
+            if not self.training:
+                key_scores = key_scores / _KEY_TEMPERATURE
+                log_ambient = log_ambient + _PHOTO_CAST * _cast(patches.colours.mean(1, keepdim=True)).clamp(-0.8, 0.8)
             key = (key_scores + node_solid_angles(device).log()).log_softmax(-1)
             return self._with_key(log_ambient + patches.level[:, None, None], key, summary, nodes, patches)
 
@@ -96,8 +100,7 @@ class LightHead(nn.Module):
         sun_log_odds, outdoor_log_odds, softness = rest.unbind(-1)
 
         level = patches.level[:, None]
-        cast = (log_ambient * node_solid_angles(key.device)[:, None]).sum(1) / (4 * math.pi)
-        cast = cast - cast.mean(-1, keepdim=True)
+        cast = _cast((log_ambient * node_solid_angles(key.device)[:, None]).sum(1) / (4 * math.pi))
         halo = (10 * (towards @ directions.T - 1)).exp()
         return PredictedLight(
             ambient=log_ambient.exp() + halo[..., None] * (_log_rgb(glow) + level + cast / 2).exp()[:, None],
@@ -117,6 +120,11 @@ def _borrowed_colours(affinities: Tensor, rays: Tensor, patches: Patches) -> Ten
     height_apart = (nodes[:, 1:2] - rays[:, None, :, 1]).abs()
     scores = affinities + 2 * nodes @ rays.mT - 4 * height_apart
     return scores.softmax(-1) @ patches.colours
+
+
+def _cast(log_rgb: Tensor) -> Tensor:
+    """A colour without its brightness."""
+    return log_rgb - log_rgb.mean(-1, keepdim=True)
 
 
 def _log_rgb(values: Tensor) -> Tensor:
