@@ -16,7 +16,7 @@ import chromeball
 from chromeball import Camera, ChromeballError, Probe, edit, info
 from chromeball.files.hdr import write_hdr
 from chromeball.light.colour import luminance
-from chromeball.light.frame import angle_between, direction, directions, energy, lookup, spot
+from chromeball.light.frame import angle_between, direction, directions, energy, lookup, resize, spot
 from chromeball.light.temperature import black_body
 from chromeball.probe.edits import EditOptions, Edits
 from chromeball.probe.guides import HORIZON_COLOUR, KEY_COLOUR
@@ -66,6 +66,26 @@ def test_the_glow_follows_the_key_and_the_scenery_stays(sunny):
     in_photo = sunny.camera.project(directions(64)).abs().amax(-1) < 1
     for each in (moved, edit(sunny, key=(20, 15))):
         torch.testing.assert_close(each.ambient[ground | in_photo], sunny.ambient[ground | in_photo], atol=1e-3, rtol=0)
+
+
+def with_aureole(sunny, height):
+    """As the finish step draws it: a steep haze with 1% of the sun's light."""
+    offsets = (directions(256) - torch.tensor(sunny.key.direction)).norm(dim=-1, keepdim=True) / math.radians(1.6)
+    ambient = 0.3 + resize(16 / (1 + offsets**2) ** 2, height).expand(-1, -1, 3)
+    return Probe.from_parts(ambient, sunny.key, sunny.camera, sunny.record)
+
+
+@pytest.mark.parametrize("height", [32, 256])
+def test_a_moved_sun_leaves_no_ghost(sunny, height):
+    probe = with_aureole(sunny, height)
+    old_place = directions(height) @ torch.tensor(probe.key.direction) > math.cos(math.radians(15))
+    assert edit(probe, key=(-100, 35)).ambient[old_place].max() < 0.33
+
+
+def test_a_key_that_is_put_out_is_gone_and_can_be_replaced(sunny):
+    dark = edit(with_aureole(sunny, 64), key_strength=0)
+    assert info(dark)["key"] is None
+    assert miss(edit(dark, key=(20, 30)), 20, 30) < 1.5
 
 
 @pytest.mark.parametrize(("before", "after"), [(0.53, 40), (50, 0.53)])

@@ -19,6 +19,8 @@ _RINGS = 32
 _BANDS = 60
 """Of elevation, from straight down to straight up."""
 _MEASURED_HEIGHT = 256
+_CORE = math.radians(4)
+"""This near its light a glow is too steep for rings to measure, and outshines any scenery."""
 _FEWEST_TEXELS = 4
 _SKY_QUANTILE = 0.7
 """Above the median, since what hides a sky is mostly darker than it."""
@@ -55,6 +57,8 @@ class Glow:
         glow, sky = self._glow_and_sky(len(radiance), towards, up, lift=_HORIZON_FADE)
         excess = (radiance - sky).clamp_(min=0)
         share = glow / luminance(excess).clamp_(min=1e-20)[..., None]
+        if self.profile.any():
+            share = share.maximum(_in_core(len(radiance), towards))
         is_brighter = luminance(radiance) > luminance(sky)
         return excess.mul_(share.clamp_(max=1) * is_brighter[..., None])
 
@@ -79,6 +83,12 @@ class Glow:
 
         glow, sky = from_directions(height, both).split([1, 3], -1)
         return glow, sky
+
+
+def _in_core(height: int, towards: Tensor) -> Tensor:
+    """A map that is 1 in a glow's core, which is never smaller than the texels around its light, and 0 away from it."""
+    radius = max(_CORE, 1.5 * math.pi / height)
+    return from_directions(height, lambda rays: (2 - (rays - towards).norm(dim=-1, keepdim=True) / radius).clamp(0, 1))
 
 
 def _ring_places(rays: Tensor, towards: Tensor) -> Tensor:

@@ -102,7 +102,8 @@ class _Sum:
         if edits.turn:
             to_level = self._to_level
             self.correction = self.correction.rotated(to_level.T @ yaw(edits.turn, torch.float64) @ to_level)
-        if edits.changes_key and not self.correction.key:
+        is_lit = self.correction.key and self.correction.key.illuminance > 0
+        if edits.changes_key and not is_lit:
             self._set_key(self._new_sun())
         self._aim_key(step)
         self._resize_key(edits)

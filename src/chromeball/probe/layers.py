@@ -115,6 +115,8 @@ class Layers:
 
     def _with_glow_moved(self, correction: Correction) -> Tensor:
         key, camera = correction.key, correction.camera
+        if self.key and key and key.illuminance == 0:
+            return self._carried(self.scenery - self._glow[1], correction)
         if not (self.key and key and self._has_moved(correction)):
             return self._carried(self.scenery, correction)
         glow, glowing = self._glow
