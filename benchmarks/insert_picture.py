@@ -11,5 +11,5 @@ from chromeball.synthetic.example import example_photo
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "insert.jpg"
 
 if __name__ == "__main__":
-    composite = chromeball.insert(example_photo(1280), method="instant", quality="best")
+    composite = chromeball.insert(example_photo(1280), method="instant")
     composite.image.save(PICTURE, quality=88, optimize=True)

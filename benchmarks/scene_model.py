@@ -59,8 +59,8 @@ def main() -> None:
             radiance = photo.rendering.radiance
             picture = read_photo(unseen.as_levels(radiance * unseen.metered(radiance)), WIDTH, trim=False)
             for name, each in compare(scene_maps(picture, device, head=options.head), photo).items():
-                values["all"][name].append(each)
-                values[kind][name].append(each)
+                for group in ("all", kind) if len(each) else ():
+                    values[group][name].append(each)
     means = {
         kind: {name: round(float(torch.cat(each).mean()), 3) for name, each in figures.items()}
         for kind, figures in values.items()
