@@ -268,6 +268,19 @@ def test_export_takes_the_same_options_and_leaves_the_probe(run, sunny, tmp_path
     assert not Probe.load(path).edited
 
 
+def test_a_refused_preview_leaves_the_probe_unedited(sunny, photo):
+    path = sunny.save(photo.with_suffix(".exr"))
+    Image.new("RGB", (4, 4)).save(photo.with_name("room_preview.png"))
+    with pytest.raises(ChromeballError, match="is kept"):
+        edit(path, fill=2, preview=True)
+    assert not info(path)["edits"]
+
+
+def test_a_preview_without_its_photo_says_so(sunny, tmp_path, caplog):
+    edit(sunny, tmp_path / "elsewhere.exr", fill=2, preview=True)
+    assert "name it with --photo" in caplog.text
+
+
 def test_a_preview_shows_the_guides_and_follows_its_probe(sunny, photo):
     path, pictures = sunny.save(photo.with_suffix(".exr")), []
     for options in ({"preview": True, "key": (60, 30)}, {"key": (-60, 30)}):

@@ -10,7 +10,7 @@ from chromeball.errors import require
 from chromeball.files.hashes import content_hash
 from chromeball.files.inputs import rereadable
 from chromeball.files.numbering import move_aside
-from chromeball.files.outputs import Status, names_a_folder, status_of
+from chromeball.files.outputs import Destination, Status, names_a_folder, status_of
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.camera import Camera
@@ -23,6 +23,7 @@ from chromeball.probe.lighting import ProbeSource, as_probe, camera_for, shares_
 from chromeball.probe.preview import save_preview
 from chromeball.probe.probe import Probe, preview_path, probe_files
 from chromeball.probe.track import clip_source
+from chromeball.progress import log
 
 _OURS = (Status.OURS, Status.HANDMADE, Status.UNPROVEN)
 
@@ -54,6 +55,8 @@ def edit(
     if source and in_place and not force:
         require(read_header(source), f"{source}: is not chromeball's, so it is kept; use -o, or --force to edit it")
     preview = preview or bool(path and in_place and status_of(preview_path(path)) in _OURS)
+    if path and preview:
+        Destination([preview_path(path)], {}, force).check()  # now, or a second try would add the edit twice
 
     if undo or reset:
         probe = undone(probe, everything=reset)
@@ -67,6 +70,8 @@ def edit(
         _save(probe, path, force, in_place)
     if path and preview:
         save_preview(probe, preview_path(path), photo, force)
+        if photo is None and probe.camera.size and probe.record.source:
+            log.warning("the preview lacks its photo, which is not beside the probe; name it with --photo")
     return probe
 
 
