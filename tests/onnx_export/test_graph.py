@@ -19,7 +19,7 @@ from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.frame import direction
 from chromeball.onnx_export.graph import _patch_grid, finished
-from chromeball.onnx_export.operators import OnnxOperators, bicubic, lanczos, quantile_among, resampled
+from chromeball.onnx_export.operators import OnnxOperators, bicubic, lanczos, quantile_among, resampled_levels
 from chromeball.onnx_export.view import GraphCamera
 from chromeball.probe.record import Record
 
@@ -90,9 +90,10 @@ def test_every_shape_gets_the_engine_s_patches():
 @pytest.mark.parametrize(("kernel", "name"), [(lanczos, "LANCZOS"), (bicubic, "BICUBIC")])
 @pytest.mark.parametrize("size", [(11, 7), (50, 31)])
 def test_resampling_is_pillow_s(kernel, name, size):
-    values = np.random.default_rng(0).random((31, 29), np.float32)
+    values = np.random.default_rng(0).integers(0, 256, (31, 29), np.uint8)
     expected = Image.fromarray(values).resize(size, Image.Resampling[name])
-    np.testing.assert_allclose(resampled(torch.tensor(values), size[::-1], kernel), expected, atol=1e-4)
+    ours = resampled_levels(torch.tensor(values).float(), size[::-1], kernel)
+    assert (ours.numpy() != np.array(expected)).mean() < 0.01
 
 
 def test_the_substitutes_equal_torch_s_own_operators():

@@ -18,7 +18,7 @@ from chromeball.light.frame import directions, lookup
 from chromeball.models.dinov2 import PATCH, Dinov2
 from chromeball.onnx_export.ambient import ambient_harmonics, explain_ground, matched_to_photo, windowed
 from chromeball.onnx_export.key import finished_key, key_harmonics
-from chromeball.onnx_export.operators import OnnxOperators, bicubic, bilinear, lanczos, resampled
+from chromeball.onnx_export.operators import OnnxOperators, bicubic, bilinear, lanczos, resampled, resampled_levels
 from chromeball.onnx_export.view import GraphCamera, project_picture
 
 
@@ -49,9 +49,9 @@ class InstantGraph(nn.Module):
             sides = torch.stack([torch.scalar_tensor(side) for side in picture.shape[:2]])
             aspect = sides[1] / sides[0]
             photo_sides = (sides * sides.max().clamp(max=READ_SIDE) / sides.max()).floor()
-            photo = _rounded(resampled(picture[..., :3].permute(2, 0, 1).float(), _size(photo_sides), lanczos))
+            photo = resampled_levels(picture[..., :3].permute(2, 0, 1).float(), _size(photo_sides), lanczos)
             rows, columns = _size(_patch_grid(aspect))
-            display = _rounded(resampled(photo, (PATCH * rows, PATCH * columns), bicubic)) / 255
+            display = resampled_levels(photo, (PATCH * rows, PATCH * columns), bicubic) / 255
             camera, predicted, ground = self._predict(display, aspect, fov_degrees[0])
 
             picture_sides = (photo_sides * photo_sides.max().clamp(max=PICTURE_SIDE) / photo_sides.max()).ceil()
@@ -119,7 +119,3 @@ def _size(sides: Tensor) -> list[int]:
     for side in size:
         torch._check(side >= 2)
     return size
-
-
-def _rounded(levels: Tensor) -> Tensor:
-    return levels.round().clamp(0, 255)

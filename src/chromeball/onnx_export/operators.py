@@ -29,15 +29,21 @@ def bilinear(distance: Tensor) -> Tensor:
 
 
 def resampled(planes: Tensor, size: Sequence[int], kernel: Kernel) -> Tensor:
-    """`(..., height, width)` planes at another height and width, filtered as Pillow does it."""
+    """`(..., height, width)` planes at another height and width."""
+    return _filter(planes.shape[-2], size[0], kernel) @ planes @ _filter(planes.shape[-1], size[1], kernel).T
 
-    def weights(old: int, new: int) -> Tensor:
-        step = torch.scalar_tensor(old) / torch.scalar_tensor(new)
-        offsets = (torch.arange(new)[:, None] + 0.5) * step - (torch.arange(old) + 0.5)
-        raw = kernel(offsets.abs() / step.clamp(min=1))
-        return raw / raw.sum(1, keepdim=True)
 
-    return weights(planes.shape[-2], size[0]) @ planes @ weights(planes.shape[-1], size[1]).T
+def resampled_levels(planes: Tensor, size: Sequence[int], kernel: Kernel) -> Tensor:
+    """The same for 8-bit levels. Like Pillow, it rounds after each direction: the network notices the difference."""
+    narrow = (planes @ _filter(planes.shape[-1], size[1], kernel).T).round().clamp(0, 255)
+    return (_filter(planes.shape[-2], size[0], kernel) @ narrow).round().clamp(0, 255)
+
+
+def _filter(old: int, new: int, kernel: Kernel) -> Tensor:
+    step = torch.scalar_tensor(old) / torch.scalar_tensor(new)
+    offsets = (torch.arange(new)[:, None] + 0.5) * step - (torch.arange(old) + 0.5)
+    weights = kernel(offsets.abs() / step.clamp(min=1))
+    return weights / weights.sum(1, keepdim=True)
 
 
 def area_means(planes: Tensor, size: Sequence[int]) -> Tensor:
