@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.light.frame import direction
+from chromeball.light.rotation import yaw
 
 Triple = Sequence[float] | Tensor
 
@@ -32,6 +33,10 @@ class Material:
     """The radiance that it shows, over its colour. It lights nothing: that is a `Lamp`'s job."""
     support: bool = False
     """Whether things can stand on it where it is level, as on ground or a table."""
+
+    @classmethod
+    def glowing(cls, radiance: Tensor) -> "Material":
+        return cls(radiance / radiance.max(), emission=float(radiance.max()))
 
     def row(self) -> Tensor:
         rest = (self.texture, self.reflectance, self.shininess, self.emission, self.support)
@@ -67,11 +72,9 @@ class Mesh:
         return replace(self, corners=self.corners * scale, normals=self.normals / scale * scale.min())
 
     def turned(self, yaw_degrees: float, tilt_degrees: float = 0.0) -> "Mesh":
-        """Tilted about X, and then turned about the vertical."""
-        cos, sin = math.cos(math.radians(yaw_degrees)), math.sin(math.radians(yaw_degrees))
-        yaw = torch.tensor([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+        """Tilted about X, and then turned anticlockwise as seen from above."""
         cos, sin = math.cos(math.radians(tilt_degrees)), math.sin(math.radians(tilt_degrees))
-        rotation = yaw @ torch.tensor([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
+        rotation = yaw(yaw_degrees).T @ torch.tensor([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         return replace(self, corners=self.corners @ rotation.T, normals=self.normals @ rotation.T)
 
     def moved(self, offset: Triple) -> "Mesh":
