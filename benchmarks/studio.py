@@ -14,8 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import psutil
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import CDPSession, Page, sync_playwright
 
 import chromeball
 from chromeball.synthetic.example import save_example
@@ -60,31 +59,35 @@ def wait_for_draft(page: Page) -> None:
     page.locator("#picture[data-shows=draft]").wait_for()
 
 
-def cpu_seconds() -> float:
-    """Of the server, the browser and its driver together. It bounds a delay even where other work shares the cores."""
-    children = psutil.Process().children(recursive=True)
-    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+def cpu_seconds(session: CDPSession) -> float:
+    """Of the page's thread and of the server. Unlike the clock, it holds where other work shares the cores."""
+    metrics = {each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]}
+    return metrics["TaskDuration"] + time.process_time()
 
 
-def time_drag(page: Page, selector: str) -> str:
+def time_drag(page: Page, session: CDPSession, selector: str) -> str:
     """From each move of the pointer to the frame that shows it, and from the last to the draft."""
     box = page.locator(selector).first.bounding_box()
     across, down = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     is_slider = "range" in selector  # its effect is known only from the server
+    session.send("Network.setBlockedURLs", {"urls": ["*/draft"]})  # a busy machine's moves would count as rests
     page.mouse.move(across, down)
     page.mouse.down()
     page.wait_for_timeout(100)
-    delays, cpu_start = [], cpu_seconds()
+    delays, cpu_start = [], cpu_seconds(session)
     for move in range(_MOVES):
         page.evaluate("(needsServer) => nextMove(needsServer)", is_slider)
         page.mouse.move(across - 2 * (1 + move % 6), down)
         delays.append(page.evaluate("() => followed"))
-    start, cpu_moved = time.perf_counter(), cpu_seconds()
+
+    start, cpu_moved = time.perf_counter(), cpu_seconds(session)
+    session.send("Network.setBlockedURLs", {"urls": []})
+    page.mouse.move(across + 4, down)
     page.mouse.up()
     wait_for_draft(page)
     cpu_a_move = 1000 * (cpu_moved - cpu_start) / _MOVES
     moves = f"median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms, {cpu_a_move:.0f} CPU ms a move"
-    return f"{moves}; draft after {time.perf_counter() - start:.1f} s, {cpu_seconds() - cpu_moved:.1f} CPU s"
+    return f"{moves}; draft after {time.perf_counter() - start:.1f} s, {cpu_seconds(session) - cpu_moved:.1f} CPU s"
 
 
 def main() -> None:
@@ -102,8 +105,11 @@ def main() -> None:
         if given.picture:
             page.screenshot(path=given.picture, quality=85)
         page.evaluate(_WATCH)
+        session = page.context.new_cdp_session(page)
+        session.send("Network.enable")
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
         for name, selector in _DRAGGED.items():
-            print(f"{name}: {time_drag(page, selector)}", flush=True)
+            print(f"{name}: {time_drag(page, session, selector)}", flush=True)
 
 
 if __name__ == "__main__":
