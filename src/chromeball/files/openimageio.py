@@ -47,7 +47,8 @@ def read_channels(path: Path, file: Any, channels: Sequence[int], kind: str = "f
         pixels = _read_pixels(file, first, max(channels) + 1, kind)
         if file.has_error:
             raise damaged(path, gist(file.geterror()))
-        require(pixels is not None, f"{path}: its pixels are in a layout that cannot be decoded; save it as RGB")
+        if pixels is None:
+            raise ChromeballError(f"{path}: its pixels are in a layout that cannot be decoded; save it as RGB")
         if list(channels) != list(range(first, max(channels) + 1)):
             pixels = pixels.take([channel - first for channel in channels], -1)
         if file.format_name() != "openexr":

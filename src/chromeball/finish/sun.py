@@ -52,7 +52,7 @@ def restore_sun(
     to_level = camera.to_level()
     candidate = find_candidate(radiance, to_level)
     towards = candidate.towards @ to_level
-    key = combine_keys([_painted_key(candidate, guide, prior or shipped_prior()), guide and guide.key])
+    key = combine_keys([_painted_key(candidate, guide, prior or shipped_prior()), guide.key if guide else None])
     if key.sun is None or not is_sunny(key) or lookup(sun_allowed[..., None], towards) < 0.5:
         return radiance, None
     remains = blob_light(radiance, towards, candidate.surroundings)
