@@ -304,6 +304,7 @@ def test_messages_speak_of_the_page(studio):
         "no ground; correct that with --pitch": "no ground; correct that with Pitch",
         "cannot download; run again, or pass --models DIR": "cannot download; run again",
         "a--b.jpg: is a photo; use `chromeball estimate`": "a--b.jpg: is a photo",
+        "no ground; choose a place with --at X Y": "no ground; choose a place with a click on the ground",
         "--highres-scale is too large": "highres scale is too large",
     }
     reword = "async (texts) => texts.map((await import('./messages.js')).inPageWords)"

@@ -34,10 +34,11 @@ const CONTROLS = {
   "--turn": "Turn",
 };
 const OPTION = /(?<=^|[\s(`])--[a-z][a-z-]*/g;
+const OPTION_AND_PLACEHOLDERS = /(?<=^|[\s(`])(--[a-z][a-z-]*)(?: X Y| FILE)?/g;
 
 /** Names controls in place of options, and leaves out any advice that cannot be followed here. */
 export function inPageWords(message) {
-  const named = message.replace(OPTION, (option) => CONTROLS[option] ?? option);
+  const named = message.replace(OPTION_AND_PLACEHOLDERS, (_, option) => CONTROLS[option] ?? option);
   const isForHere = (advice) => advice.search(OPTION) < 0 && !/`chromeball|estimate_clip/.test(advice);
   const [cause, ...remedies] = named.split("; ");
   const kept = remedies.map((remedy) => remedy.split(", or ").filter(isForHere).join(", or ")).filter(Boolean);
