@@ -30,7 +30,7 @@ def finite(value: Any, name: str) -> float:
     with suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, bool) and math.isfinite(value) and abs(float(value)) < _LARGEST:
             return float(value)
-    raise ChromeballError(f"{name} must be a finite number, not {reprlib.repr(value)}")
+    raise ChromeballError(f"{name} must be a finite number under {_LARGEST:g}, not {reprlib.repr(value)}")
 
 
 def finite_tuple(values: Any, count: int, name: str) -> tuple[float, ...]:

@@ -117,7 +117,8 @@ def _draw_key(draw: ImageDraw.ImageDraw, picture: Picture, key: Light, unit: flo
     barbs = [tip - (10 * outward + side * 7 * across) * unit for side in (1, -1)]
     _line(draw, torch.stack([tip - 32 * unit * outward, tip, barbs[0], tip, barbs[1]]), KEY_COLOUR, 2.5 * unit)
     left, top = (tip - 46 * unit * outward).tolist()
-    label(draw, (left, top), "key, behind" if z > 0 else "key, ahead", KEY_COLOUR, 12 * unit)
+    caption = "key" if abs(z) < 0.38 else "key, behind" if z > 0 else "key, ahead"
+    label(draw, (left, top), caption, KEY_COLOUR, 12 * unit)
 
 
 def _line(draw: ImageDraw.ImageDraw, points: Tensor, colour: tuple[int, ...], width: float) -> None:

@@ -121,6 +121,8 @@ def _sentence(probe: Probe, key: Light | None, camera: Camera | None = None) -> 
     sureness = "" if confidence is None else f", confidence {confidence:.0%}"
     if _was_aimed(probe):
         sureness = ", as corrected"
+    if key is None:
+        sureness = ""
     return f"{key_words(key)}{sureness}; {camera_words(camera or probe.camera)}"
 
 
