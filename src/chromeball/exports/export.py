@@ -17,7 +17,7 @@ from chromeball.exports.scene import ExportScene, Frame
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
 from chromeball.files.numbering import side_stem
-from chromeball.files.outputs import Destination, encode_png, names_a_folder
+from chromeball.files.outputs import Destination, names_a_folder
 from chromeball.files.photos import Photo, PhotoSource, fitted_size
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.cube import FACES, cube_face
@@ -125,7 +125,9 @@ def export(
         working_width = min(width, max(4 * len(probe.radiance), 2048))  # finer texels would add time, and no detail
         if is_small:  # a sun that is found in a shrunken panorama would be too wide
             working_width = max(width, min(2 * len(probe.radiance), 2048))
-        lighting = find_lights(resize(probe, working_width), max_lights)
+        if working_width != 2 * len(probe.radiance):
+            probe = resize(probe, working_width)
+        lighting = find_lights(probe, max_lights)
         scene = ExportScene(
             lighting=lighting,
             camera=camera,
@@ -194,8 +196,10 @@ def _write(
             else:
                 write_hdr(staged[path], texels.numpy(), path.suffix, destination.exr_attributes)
         for path, backdrop in backdrops.items():
-            write_backdrop = encode_png if path.suffix == ".png" else web.write_small_backdrop
-            write_backdrop(staged[path], backdrop.srgb_image())
+            if path.suffix == ".png":
+                backdrop.as_srgb().write_png(staged[path])
+            else:
+                web.write_small_backdrop(staged[path], backdrop.srgb_image())
     return list(destination.files)
 
 
