@@ -13,7 +13,7 @@ from chromeball.insertion.meshes.reading import MESH_SUFFIXES
 from chromeball.insertion.objects import BALLS
 from chromeball.insertion.quality import QUALITIES
 from chromeball.probe.probe import Probe
-from chromeball.relighting.settings import MethodName, RelightSettings, Side
+from chromeball.relighting.settings import AnySide, MethodName, RelightSettings
 
 from .batches import PROBES, as_batch, each_item, ordinary_tensors
 from .loading import KEEP_LOADED, ModelHolder
@@ -92,9 +92,9 @@ class Relight(ModelHolder):
     def INPUT_TYPES(cls) -> dict[str, Any]:
         required = {
             "images": link("IMAGE", "The subjects."),
-            "method": choice(list(get_args(MethodName)), "physical needs probes, and takes no prompt."),
+            "method": choice(list(get_args(MethodName)), "physical takes no prompt. auto chooses it on a CPU."),
             "prompt": ("STRING", {"default": "", "multiline": True, "tooltip": "The subject and its light."}),
-            "light": choice([_NO_SIDE, *get_args(Side)], "The side that the light comes from."),
+            "light": choice([_NO_SIDE, *get_args(AnySide)], "The side that the light comes from."),
             "steps": ("INT", {"default": 0, "min": 0, "max": 200, "tooltip": "Of each pass. 0 is the model's own."}),
             "seed": seed(RelightSettings.seed),
             "keep_loaded": KEEP_LOADED,

@@ -17,7 +17,7 @@ MARIGOLD = [table.MARIGOLD_NORMALS, table.MARIGOLD_ALBEDO]
         (chromeball.relight, QUICK, [table.MATTE, table.SD15, table.IC_LIGHT["fc"]]),
         (chromeball.estimate, {"method": "shading", "width": 16}, MARIGOLD),
         (chromeball.normals, QUICK, [table.MATTE, table.SD15, table.IC_LIGHT["fbc"]]),
-        (chromeball.relight, {"method": "physical", "probe": SKY}, [table.MATTE, *MARIGOLD]),
+        (chromeball.relight, {"method": "physical", "probe": SKY, "surfaces": "marigold"}, [table.MATTE, *MARIGOLD]),
     ],
 )
 def test_all_that_a_job_downloads_is_announced_at_once(

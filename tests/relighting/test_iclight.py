@@ -1,6 +1,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
+from functools import partial
 
 import numpy as np
 import pytest
@@ -151,6 +152,7 @@ def test_without_alpha_a_model_finds_the_subject(relighter, copying):
 def test_an_opaque_alpha_is_no_matte_and_the_background_shows(relighter, copying, opaque):
     photo, background = np.full((30, 30, 4), opaque, np.uint8), np.full((30, 30, 3), (10, 200, 30), np.uint8)
     photo[:15, :, 0] = 0
+    relighter = partial(relighter, method="ic-light")
     result = relighter(photo, background=background).pixels
     assert np.array_equal(result[:14], background[:14])
     assert np.abs(result - relighter(photo[..., :3], background=background).pixels.astype(int)).max() <= 1
@@ -185,12 +187,13 @@ def test_the_api_s_keywords_are_the_settings():
         ({"size": "4096x4096"}, "past 2048"),
         ({"steps": 0}, "--steps"),
         ({"guidance": float("nan")}, "--guidance"),
-        ({"light": "front"}, "--light is one of"),
-        ({"light": "left", "background": "any.png"}, "light once"),
+        ({"light": "aside"}, "--light is one of"),
+        ({"light": "front", "prompt": "a vase"}, "need --method physical: --light front"),
+        ({"light": "left", "probe": "any.exr"}, "light once"),
         ({"model": "fbc"}, "fbc needs"),
         ({"model": "fc", "probe": "any.exr"}, "only fbc"),
         ({"raw": True, "cutout": True}, "--raw"),
-        ({"normals": "any.exr"}, "--method physical"),
+        ({"normals": "any.exr", "method": "ic-light"}, "--method physical"),
         ({"method": "physical"}, "--probe"),
         ({"background": "absent.png"}, "absent.png: no such file"),
         ({"background": np.zeros((8, 8, 4), np.uint8)}, "the background: is wholly transparent"),
@@ -245,6 +248,7 @@ def test_a_background_with_the_subjects_profile_keeps_its_levels(relighter, subj
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
     levels, outside = np.full((101, 93, 3), (200, 20, 90), np.uint8), subject[..., 3] == 0
+    relighter = partial(relighter, method="ic-light")
     front, behind = Image.fromarray(subject), Image.fromarray(levels)
     front.info["icc_profile"] = behind.info["icc_profile"] = swapped
     assert np.array_equal(relighter(front, background=behind).pixels[outside], levels[outside])

@@ -160,7 +160,7 @@ def test_another_pictures_result_moves_aside(tmp_path, caplog, name):
 
 def test_marigold_supplies_missing_passes_and_the_photo_its_detail(relighter, subject):
     subject[50, 40:50, :3] = 0
-    options = {"method": "physical", "probe": Probe(np.ones((4, 8, 3))), "specular": 0}
+    options = {"method": "physical", "probe": Probe(np.ones((4, 8, 3))), "specular": 0, "surfaces": "marigold"}
     first, again, other = (relighter(subject, seed=seed, **options).pixels for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
     assert first.shape == (101, 93, 3) and first[50, 42:48].mean() < 0.2 * first[49, 42:48].mean()

@@ -32,7 +32,7 @@ def relight(
     options: Options = Options(),
     loading: Loading = Loading(),  # noqa: B008
 ) -> None:
-    """Put a subject in new light: by prompt, to match a background, or from a probe.
+    """Put a subject in new light: by prompt, from a side, from a probe, or standing in a background.
 
     Parameters
     ----------

@@ -20,11 +20,11 @@ Rows = Callable[[slice], Tensor]
 """The linear light of some rows of a picture."""
 
 
-def blank(subject: Subject, cutout: bool, linear: bool) -> Plate:
-    """The result, not yet filled: of the subject's size, and of its depth and profile unless it is `linear`."""
-    plate = subject.plate
-    pixels = np.empty((*plate.pixels.shape[:2], 3 + cutout), np.float32 if linear else plate.pixels.dtype)
-    return Plate(pixels, replace(plate.photo, scale=1.0), None if linear else plate.profile, kind="relit")
+def blank(subject: Subject, like: Plate, cutout: bool, linear: bool) -> Plate:
+    """The subject's result, not yet filled. It has a plate's size, and its depth and profile unless it is `linear`."""
+    pixels = np.empty((*like.pixels.shape[:2], 3 + cutout), np.float32 if linear else like.pixels.dtype)
+    photo = replace(subject.plate.photo, scale=1.0, hdr=like.photo.hdr)
+    return Plate(pixels, photo, None if linear else like.profile, kind="relit")
 
 
 def fill(result: Plate, matte: Tensor, lit: Rows, behind: Rows | None) -> None:

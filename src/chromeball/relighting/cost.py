@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 import torch
 
-from chromeball.relighting.settings import RelightSettings
+from chromeball.relighting.settings import ICLightSettings, Model
 
 _UNET_FLOP, _ATTENTION_FLOP = 1.66e8, 7.25e3
 """Of Stable Diffusion 1.5's UNet, for each latent pixel and each pair of them, as torch's `FlopCounterMode` counts."""
 _VAE_FLOP = 1.2e9
 """For each latent pixel of a pass, which encodes about twice and decodes once."""
 _GUIDANCE_BRANCHES = 2
-_EFFICIENCY = 0.7
-"""The UNet's rate on a CPU, as a share of a plain matrix product's."""
 _TRIAL_SIDE = 768
 
 
@@ -26,14 +24,20 @@ class Cost(NamedTuple):
     """Roughly, after the download. Known only where it is long: for IC-Light on a CPU."""
 
 
-def ic_light_cpu_seconds(settings: RelightSettings, aspect: float) -> float:
-    """On this machine, for a subject of this width over height."""
-    evaluations = _GUIDANCE_BRANCHES * settings.steps_with(settings.chosen_model)
+def ic_light_cpu_seconds(settings: ICLightSettings, model: Model, aspect: float) -> float:
+    """On this machine, for a subject of this width over height. The UNet runs about as fast as a matrix product."""
+    evaluations = _GUIDANCE_BRANCHES * settings.steps_with(model)
     operations = 0.0
     for width, height in settings.sizes(aspect):
         latents = width * height / 64
         operations += evaluations * (_UNET_FLOP * latents + _ATTENTION_FLOP * latents**2) + _VAE_FLOP * latents
-    return operations / (_EFFICIENCY * _cpu_flops())
+    return operations / _cpu_flops()
+
+
+def rough_duration(seconds: float) -> str:
+    if seconds < 90:
+        return "a minute or less"
+    return f"about {seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"about {seconds / 3600:.0f} hours"
 
 
 @cache

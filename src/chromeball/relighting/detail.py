@@ -27,11 +27,36 @@ _PALLOR = 0.15
 """The share of its luminance that is added to a colour, so that a channel near zero does not decide the tint."""
 
 
-class LightChange(NamedTuple):
+class Unmixer(NamedTuple):
+    """Takes the old background out of the colours under the soft edge of a matte that is not the picture's alpha."""
+
     subject: Subject
-    gain: Tensor
     spill: Tensor | None
     """The subject's colour less its old background's, near the matte's edge."""
+
+    @classmethod
+    def of(cls, subject: Subject) -> "Unmixer":
+        if subject.alpha is not None:
+            return cls(subject, None)
+        size = fitted_size(*subject.plate.size, _SIDE)
+        matte = reduced(subject.matte[..., None], size)
+        if matte.min() >= 0.5:
+            return cls(subject, None)
+        whole = _small(stretch(subject.image, fitted_size(*subject.plate.size, 3 * _SIDE)), size)
+        front, back = (average(whole, share**32, _BRIGHTNESS) for share in (matte, 1 - matte))  # of unmixed pixels
+        return cls(subject, front - back)
+
+    def __call__(self, light: Tensor, rows: slice) -> Tensor:
+        """Some rows of the original, in linear light, as the subject's own colours with the picture's white at 1."""
+        plate, light = self.subject.plate, light / self.subject.plate.photo.scale
+        if self.spill is None:
+            return light
+        return light.addcmul_(1 - self.subject.matte[rows, :, None], enlarged(self.spill, plate.size, rows)).clamp_(0)
+
+
+class LightChange(NamedTuple):
+    unmixer: Unmixer
+    gain: Tensor
 
     @classmethod
     def between(cls, subject: Subject, shown: Image.Image, after: Tensor) -> "LightChange":
@@ -44,20 +69,12 @@ class LightChange(NamedTuple):
         gain = (new + _BLACK) / (old + _BLACK)
         pale = [each + _PALLOR * luminance(each)[..., None] + _BLACK for each in (before * gain, after)]
         old, new = average(torch.cat(pale, -1), inside, _COLOUR).split(3, -1)
-        spill = None
-        if subject.alpha is None and matte.min() < 0.5:
-            whole = _small(stretch(subject.image, shown.size), size)
-            front, back = (average(whole, share**32, _BRIGHTNESS) for share in (matte, 1 - matte))  # of unmixed pixels
-            spill = front - back
-        return cls(subject, gain * new / old, spill)
+        return cls(Unmixer.of(subject), gain * new / old)
 
     def applied(self, light: Tensor, rows: slice) -> Tensor:
         """To some rows of the original, in linear light."""
-        size, light = self.subject.plate.size, light / self.subject.plate.photo.scale
-        if self.spill is not None:
-            light = light.addcmul(1 - self.subject.matte[rows, :, None], enlarged(self.spill, size, rows)).clamp_(min=0)
-        gain = enlarged(self.gain, size, rows)
-        return (gain - 1).clamp_(min=0).mul_(_BLACK).addcmul_(light, gain)
+        gain = enlarged(self.gain, self.unmixer.subject.plate.size, rows)
+        return (gain - 1).clamp_(min=0).mul_(_BLACK).addcmul_(self.unmixer(light, rows), gain)
 
 
 def _small(image: Image.Image, size: tuple[int, int]) -> Tensor:

@@ -44,14 +44,14 @@ class RelightInputs:
 
 
 class RelightMethod(Protocol):
-    linear: bool
-    """Whether its result is linear light, whatever the subject's encoding."""
-
     def checkpoints(self, settings: RelightSettings) -> list[Checkpoint]:
         """The published models that `relight` will load."""
 
     def relight(self, inputs: RelightInputs, settings: RelightSettings, result: Plate) -> Plate:
-        """Fills `result`, which is blank, or gives a plate of another size in its place. The subject has a matte."""
+        """Fills `result`, which is blank, or gives a plate of another size in its place. The subject has a matte.
+
+        The `recipe` of what it gives holds whatever it chose by itself.
+        """
 
 
 def read_relit_subject(source: PhotoSource, matte: PhotoSource | None) -> Subject:

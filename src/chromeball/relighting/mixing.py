@@ -40,7 +40,7 @@ def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Seque
         return torch.stack(lights).sum(0).clamp_(min=0)
 
     cutout = parts[0].alpha is not None
-    result = replace(blank(parts[0], cutout, linear=True), kind="mix")
+    result = replace(blank(parts[0], parts[0].plate, cutout, linear=True), kind="mix")
     fill(result, parts[0].matte, total, None if cutout else total)
     return result
 

@@ -5,13 +5,13 @@ from typing import TypedDict
 
 from chromeball.files.photos import PhotoSource
 from chromeball.probe.probe import Probe
-from chromeball.relighting.settings import MethodName, Model, Side, Size
+from chromeball.relighting.settings import AnySide, MethodName, Model, Size, SurfaceModel
 
 
 class ICLightOptions(TypedDict, total=False):
     """The fields of `ICLightSettings`."""
 
-    size: str | Size | None
+    size: str | float | Size | None
     seed: int
     steps: int | None
     guidance: float | None
@@ -26,18 +26,21 @@ class RelightOptions(ICLightOptions, total=False):
     """The fields of `RelightSettings`, but for the prompt."""
 
     method: MethodName
-    light: Side | None
+    light: AnySide | None
     background: PhotoSource | None
     probe: Probe | str | os.PathLike[str] | None
     checkpoint: str | os.PathLike[str] | None
     turn: float
     strength: float
     matte: PhotoSource | None
-    cutout: bool
+    cutout: bool | None
     raw: bool
     model: Model | None
     normals: PhotoSource | None
     albedo: PhotoSource | None
+    surfaces: SurfaceModel
+    at: tuple[float, float] | None
+    scale: float | None
     fov: float | None
     roughness: float
     specular: float

@@ -11,6 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from chromeball.errors import require, require_text
+from chromeball.files.inputs import rereadable
 from chromeball.files.outputs import Recipe, describe_input
 from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate
@@ -18,20 +19,21 @@ from chromeball.files.subjects import Subject
 from chromeball.models.devices import choose_device
 from chromeball.models.fetch import download_size, fetch
 from chromeball.models.matte import Matting, matte_checkpoints
-from chromeball.models.surfaces import Surfaces
 from chromeball.models.table import Checkpoint, ic_light_checkpoints
+from chromeball.progress import log
 from chromeball.relighting.composite import blank
-from chromeball.relighting.cost import Cost, ic_light_cpu_seconds
+from chromeball.relighting.cost import Cost, ic_light_cpu_seconds, rough_duration
 from chromeball.relighting.iclight.method import ICLightMethod
 from chromeball.relighting.iclight.normals import LIFT, SIDES, normal_map, read_lit
 from chromeball.relighting.method import RelightInputs, RelightMethod, needs_matte, read_relit_subject
 from chromeball.relighting.options import ICLightOptions, RelightOptions
 from chromeball.relighting.physical.method import PhysicalMethod
 from chromeball.relighting.redrawing import ModelSlot
-from chromeball.relighting.settings import ICLightSettings, RelightSettings
+from chromeball.relighting.settings import ICLightSettings, MethodName, Model, RelightSettings
 from chromeball.relighting.trained.method import TrainedMethod
 
 OptionalPath = str | os.PathLike[str] | None
+_JPEG = (".jpg", ".jpeg")
 _INPUTS = ("background", "probe", "checkpoint", "matte", "normals", "albedo")
 
 
@@ -51,7 +53,7 @@ class Relighter:
         slot = ModelSlot(self.device)
         self.ic_light = ICLightMethod(slot, self.models, self.base, compile)
         self.trained = TrainedMethod(slot)
-        self.physical = PhysicalMethod(Surfaces(self.device, self.models))
+        self.physical = PhysicalMethod(self.device, self.models)
         self._lock = threading.Lock()
 
     def __call__(
@@ -66,32 +68,33 @@ class Relighter:
 
         `RelightSettings` describes the options. Angles are in degrees, and sizes in pixels.
         """
-        settings = RelightSettings(prompt="" if prompt is None else prompt, **options)
-        method = self._method(settings)
+        settings, asked = self._settings(prompt, options), options.get("method", "auto")
+        method, suffix = self._method(settings), Path(output or "").suffix.lower()
         with self._lock:
-            read = read_relit_subject(subject, settings.matte)
-            result = blank(read, settings.cutout, method.linear)
-            if settings.raw:  # the model's own picture is 8-bit sRGB, whatever the subject is
-                result = Plate(np.empty((0, 0, 3), np.uint8), result.photo, kind=result.kind)
+            inputs = RelightInputs.read(read_relit_subject(subject, settings.matte), settings)
+            result = _blank(inputs, settings, asked, suffix)
             path = None if output is None else result.destination(output, force)
-            is_jpeg = path is not None and path.suffix.lower() in (".jpg", ".jpeg")
-            require(not (settings.cutout and is_jpeg), f"{path}: JPEG has no alpha; save a cutout as .png")
-            inputs = RelightInputs.read(read, settings)
+            require(not (settings.cutout and suffix in _JPEG), f"{path}: JPEG has no alpha; save a cutout as .png")
+            if method is self.ic_light:
+                self._state_time(settings, settings.chosen_model, inputs.subject)
+            elif method is self.physical and asked == "auto":
+                self._state_choice(settings, has_own_side=settings.light != options.get("light"))
             matted = self._fetch_and_matte(inputs.subject, settings.matte, method.checkpoints(settings))
             result = method.relight(inputs.with_subject(matted), settings, result)
-            result = replace(result, recipe=self._recipe(vars(settings)))
+            result = replace(result, recipe=self._recipe({**vars(settings), **result.recipe}))
             return replace(result, path=path and result.save(path, force))
 
     def cost(self, subject: PhotoSource, prompt: str | None = "", **options: Unpack[RelightOptions]) -> Cost:
         """What the same call would download, and how long it would take. It loads no model."""
-        settings = RelightSettings(prompt="" if prompt is None else prompt, **options)
+        settings = self._settings(prompt, options)
         method, read = self._method(settings), read_relit_subject(subject, settings.matte)
         matting = matte_checkpoints() if needs_matte(read, settings.matte) else []
         download = download_size([*matting, *method.checkpoints(settings)], self.models)
         if method is not self.ic_light:
             return Cost(download)
-        seconds = ic_light_cpu_seconds(settings, read.plate.photo.aspect) if self.device.type == "cpu" else None
-        return Cost(download, 2 * settings.steps_with(settings.chosen_model), seconds)
+        model, aspect = settings.chosen_model, read.plate.photo.aspect
+        seconds = ic_light_cpu_seconds(settings, model, aspect) if self.device.type == "cpu" else None
+        return Cost(download, 2 * settings.steps_with(model), seconds)
 
     def normals(
         self,
@@ -117,6 +120,7 @@ class Relighter:
             result = Plate(np.empty((0, 0, 3), np.uint8), read.plate.photo, kind="normals")
             path = None if output is None else result.destination(output, force)
             if lit is None:
+                self._state_time(settings, "fbc", read, pictures=len(SIDES))
                 read = self._fetch_and_matte(read, matte, ic_light_checkpoints("fbc", self.base))
                 pictures, _ = self.ic_light.draw("fbc", read, SIDES, prompt, settings, raw, LIFT)
             else:
@@ -129,6 +133,25 @@ class Relighter:
     @cached_property
     def matting(self) -> Matting:
         return Matting(self.models)
+
+    def _settings(self, prompt: str | None, options: RelightOptions) -> RelightSettings:
+        """With the method chosen. Whoever gave IC-Light another base wants IC-Light."""
+        if (background := options.get("background")) is not None:
+            options = options | {"background": rereadable(background)}
+        settings = RelightSettings(prompt="" if prompt is None else prompt, **options)
+        return settings.with_method(prefer_physical=self.device.type == "cpu" and self.base is None)
+
+    def _state_choice(self, settings: RelightSettings, has_own_side: bool) -> None:
+        side = f" --light {settings.light}" if has_own_side else ""
+        on_cpu = self.device.type == "cpu"
+        reason = "--method ic-light takes many minutes on a CPU" if on_cpu else "IC-Light does not take these options"
+        log.info("relighting with --method physical%s, since %s", side, reason)
+
+    def _state_time(self, settings: ICLightSettings, model: Model, subject: Subject, pictures: int = 1) -> None:
+        if self.device.type == "cpu":
+            seconds = pictures * ic_light_cpu_seconds(settings, model, subject.plate.photo.aspect)
+            other_way = "; --method physical takes seconds, but reads no prompt" if pictures == 1 else ""
+            log.info("IC-Light will take %s on this CPU%s", rough_duration(seconds), other_way)
 
     def _method(self, settings: RelightSettings) -> RelightMethod:
         if settings.method == "physical":
@@ -145,6 +168,21 @@ class Relighter:
         is_needed = needs_matte(subject, matte)
         fetch([*matte_checkpoints(), *checkpoints] if is_needed else checkpoints, self.models)
         return subject.within(self.matting(subject.image), subject.name) if is_needed else subject
+
+
+def _blank(inputs: RelightInputs, settings: RelightSettings, asked: MethodName, suffix: str) -> Plate:
+    """The result, not yet filled, for the method that was asked for and a file with this suffix."""
+    subject = inputs.subject
+    if settings.raw:  # the model's own picture is 8-bit sRGB, whatever the subject is
+        return Plate(np.empty((0, 0, 3), np.uint8), replace(subject.plate.photo, scale=1.0), kind="relit")
+    cutout = settings.cutout
+    if cutout is None:
+        has_nothing_behind = subject.alpha is not None and inputs.background is None
+        cutout = has_nothing_behind and settings.estimates_surfaces_by("scene") and suffix not in _JPEG
+    in_probes_units = asked == "physical" and settings.probe is not None and not settings.is_staged
+    linear = in_probes_units or (settings.method == "physical" and suffix == ".exr")
+    like = inputs.background if inputs.background and settings.is_staged else subject.plate
+    return blank(subject, like, cutout, linear)
 
 
 def relight(

@@ -1,17 +1,20 @@
 """The options of relighting, for the API and the command line alike. Imports nothing heavy."""
 
 import re
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
-from chromeball.checks import use_plain_numbers
+from chromeball.checks import finite_tuple, use_plain_numbers
 from chromeball.errors import require, require_text
 from chromeball.estimators.settings import check_fov, check_ranges
 from chromeball.progress import log
 
 Side = Literal["left", "right", "top", "bottom"]
+AnySide = Literal[Side, "front", "back"]
 Model = Literal["fc", "fcon", "fbc"]
-MethodName = Literal["ic-light", "physical"]
+MethodName = Literal["auto", "ic-light", "physical"]
+SurfaceModel = Literal["scene", "marigold"]
 Size = tuple[int, int]
 LONGEST_SIDE = 2048
 """Of either pass."""
@@ -21,8 +24,9 @@ LONGEST_SIDE = 2048
 class ICLightSettings:
     """IC-Light's two passes. The defaults are the authors'."""
 
-    size: str | Size | None = None
-    """WxH of the first pass, in multiples of 8. By default as many pixels as 512x640, in the subject's shape."""
+    size: str | float | Size | None = None
+    """WxH of IC-Light's first pass, in multiples of 8; by default as many pixels as 512x640, in the subject's shape.
+    For `physical`, one number: the subject's longer side in metres, as it stands in the background."""
     seed: int = 12345
     """The same seed draws the same noise on any device."""
     steps: int | None = None
@@ -46,7 +50,7 @@ class ICLightSettings:
         check_ranges(self, dict.fromkeys(("lowres_denoise", "highres_denoise"), (0.1, 1.0)))
         check_ranges(self, {"steps": (1, 200), "guidance": (0.0, 100.0)}, optional=True)
         require_text(added_prompt=self.added_prompt, negative_prompt=self.negative_prompt)
-        self.sizes(1.0)
+        self._check_size()
 
     def sizes(self, aspect: float) -> tuple[Size, Size]:
         """Of both passes, for a subject of this width over height."""
@@ -66,6 +70,9 @@ class ICLightSettings:
     def steps_with(self, model: Model) -> int:
         """Of each pass."""
         return self.steps or (20 if model == "fbc" else 25)
+
+    def _check_size(self) -> None:
+        self.sizes(1.0)
 
     def trained_size(self, aspect: float, side: int, multiple: int) -> Size:
         """Of the one pass of a model that was trained on squares of this side: by default, as many pixels."""
@@ -93,12 +100,13 @@ class Material:
 class _Inputs:
     """A picture is a path, a Pillow image or an array, and a probe is a `Probe` or a path."""
 
-    method: MethodName = "ic-light"
-    """`physical` shades normals and albedo under a probe, with no diffusion."""
+    method: MethodName = "auto"
+    """`ic-light` redraws the subject; `physical` computes its shading, in seconds. `auto` takes `physical` on a CPU,
+    unless there is a prompt or another of IC-Light's options."""
     prompt: str = ""
     """The subject and its light, such as "a vase, sunshine from a window". It may be long, or empty."""
-    light: Side | None = None
-    """The side that the light comes from. By default the prompt decides."""
+    light: AnySide | None = None
+    """The side that the light comes from. By default the prompt decides. Front and back need `physical`."""
     background: Any = None
     """A picture to stand the subject in. Without a probe, it also gives the light."""
     probe: Any = None
@@ -111,16 +119,22 @@ class _Inputs:
     """A factor on the probe."""
     matte: Any = None
     """A picture that is white on the subject, or auto for the model's."""
-    cutout: bool = False
-    """Keep the matte as alpha, with no background."""
+    cutout: bool | None = None
+    """Keep the matte as alpha, with no background. By default, only `physical` does, for a picture with alpha."""
     raw: bool = False
     """IC-Light's own picture, at the second pass's size."""
     model: Model | None = None
     """By default fbc with a background or a probe, and else fc. fcon is fc trained with offset noise."""
     normals: Any = None
-    """For `physical`: a normal pass in the camera's space. By default, Marigold's."""
+    """For `physical`: a normal pass in the camera's space. By default it is estimated."""
     albedo: Any = None
-    """For `physical`: an albedo pass. By default, Marigold's."""
+    """For `physical`: an albedo pass. By default it is estimated."""
+    surfaces: SurfaceModel = "scene"
+    """For `physical`: what estimates them. `scene` comes with chromeball, and `marigold` is a download."""
+    at: tuple[float, float] | None = None
+    """For `physical`: the background's pixel, right and down, that the subject stands on. By default, open ground."""
+    scale: float | None = None
+    """For `physical`: a factor on the subject's pixels in the background, in place of --size."""
     fov: float | None = None
     """For `physical`: degrees across the longer side. By default from EXIF; else the subject is far away."""
 
@@ -135,34 +149,94 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
         check_fov(self.fov)
         require_text(prompt=self.prompt)
         require(0 < self.strength <= 1e6, f"--strength must be above 0, and a million at most, not {self.strength}")
-        for name, kind in (("method", MethodName), ("light", Side), ("model", Model)):
+        for name, kind in (("method", MethodName), ("light", AnySide), ("model", Model), ("surfaces", SurfaceModel)):
             value, choices = getattr(self, name), get_args(kind)
             require(value in (None, *choices), f"--{name} is one of {', '.join(choices)}, not {value!r}")
         require(not (self.raw and self.cutout), "--raw is the model's own opaque picture; leave out it or --cutout")
-        require(not (self.light and self._pictured), "give the light once: --light, or else --background or --probe")
+        require(not self.light or self.probe is None, "give the light once: --light or --probe")
+        check_ranges(self, {"scale": (1e-4, 1e4)}, optional=True)
+        require(self.scale is None or self.metres is None, "give the subject's size once: --size or --scale")
+        if self.at is not None:
+            object.__setattr__(self, "at", finite_tuple(self.at, 2, "--at"))
+        if self.method == "auto":
+            return  # `with_method` checks the rest
         if self.method == "physical":
             self._check_physical()
         else:
             self._check_redrawing()
-        ignored = [name for name in sorted(self._unused()) if getattr(self, name) != getattr(RelightSettings, name)]
+        ignored = self._changed(self._unused()) + ["--size"] * (self.method == "physical" and self.has_pass_size)
         if ignored:
-            log.warning("these have no effect here: %s", ", ".join(f"--{name.replace('_', '-')}" for name in ignored))
+            log.warning("these have no effect here: %s", ", ".join(ignored))
+
+    def with_method(self, prefer_physical: bool) -> "RelightSettings":
+        """With `auto` settled. An option that only one method reads chooses that method."""
+        if self.method != "auto":
+            return self
+        needs_physical = self._physical_options()
+        needs_ic_light = self._changed({*_IC_LIGHT_OPTIONS, "raw", "checkpoint"}) or self.has_pass_size
+        if needs_ic_light or not (prefer_physical or needs_physical):
+            return replace(self, method="ic-light")
+        return replace(self, method="physical", light=self.light or (None if self._pictured else "left"))
 
     @property
     def chosen_model(self) -> Model:
         return self.model or ("fbc" if self._pictured else "fc")
 
     @property
+    def metres(self) -> float | None:
+        """`size`, if it is one number."""
+        with suppress(TypeError, ValueError):
+            return float(self.size)  # type: ignore[arg-type]
+        return None
+
+    @property
+    def has_pass_size(self) -> bool:
+        return self.size is not None and self.metres is None
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether the subject is stood in the background, which keeps its size. Otherwise the subject keeps its own."""
+        has_background = self.method == "physical" and self.background is not None and not self.cutout
+        return has_background and (self.probe is None or self._is_placed)
+
+    def estimates_surfaces_by(self, model: SurfaceModel) -> bool:
+        return self.method == "physical" and self.surfaces == model and (self.normals is None or self.albedo is None)
+
+    @property
+    def _is_placed(self) -> bool:
+        return (self.at, self.scale, self.metres) != (None, None, None)
+
+    @property
     def _pictured(self) -> bool:
         return self.background is not None or self.probe is not None
 
+    def _check_size(self) -> None:
+        if self.metres is None:
+            super()._check_size()
+        else:
+            require(0 < self.metres < 1e6, f"--size must be above 0 metres, and under a million, not {self.size}")
+
+    def _changed(self, names: set[str]) -> list[str]:
+        """Those that are not at their defaults, as flags."""
+        changed = [name for name in sorted(names) if _differs(getattr(self, name), getattr(RelightSettings, name))]
+        return [f"--{name.replace('_', '-')}" for name in changed]
+
+    def _physical_options(self) -> list[str]:
+        """Those given that no other method takes."""
+        flags = self._changed({"normals", "albedo", "surfaces", "at", "scale"})
+        flags += [f"--light {self.light}"] if self.light in ("front", "back") else []
+        flags += ["--light with --background"] if self.light and self.background is not None else []
+        return flags + (["--size in metres"] if self.metres is not None else [])
+
     def _check_physical(self) -> None:
-        require(self.probe is not None, "--method physical needs the light as --probe FILE")
+        require(self.light or self._pictured, "--method physical needs the light as --probe, --background or --light")
+        require(not self._is_placed or self.is_staged, "--at, --size and --scale need --background, and no --cutout")
         require(not self.raw, "--raw is for IC-Light; leave it out with --method physical")
         require(self.checkpoint is None, "--method physical runs no relighter; leave out it or --checkpoint")
 
     def _check_redrawing(self) -> None:
-        require(self.normals is None and self.albedo is None, "--normals and --albedo need --method physical")
+        flags = self._physical_options()
+        require(not flags, f"these need --method physical: {', '.join(flags)}")
         require(self.checkpoint is None or self.probe is not None, "--checkpoint needs the light as --probe FILE")
         require(self.checkpoint is None or not self.model, "name the model once: --checkpoint or --model")
         require(self.model != "fbc" or self._pictured or self.light, "fbc needs --background, --probe or --light")
@@ -170,16 +244,23 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
 
     def _unused(self) -> set[str]:
         """The names of the options that the chosen method does not read."""
-        of_ic_light = {"prompt", "model", *(field.name for field in fields(ICLightSettings))}
         of_shading = {"fov", *(field.name for field in fields(Material))}
         if self.method == "physical":
-            return of_ic_light - {"seed"}
+            return _IC_LIGHT_OPTIONS - ({"seed"} if self.surfaces == "marigold" else set())
         if self.checkpoint is not None:
-            return of_shading | (of_ic_light - {"size", "seed", "steps"})
+            return of_shading | (_IC_LIGHT_OPTIONS - {"seed", "steps"})
         return of_shading | {"turn", "strength"} if self.probe is None else of_shading
 
 
-def _parse_size(size: str | Size) -> Size:
+_IC_LIGHT_OPTIONS = {"prompt", "model", *(field.name for field in fields(ICLightSettings))} - {"size"}
+
+
+def _differs(value: Any, default: Any) -> bool:
+    """A picture may be an array, which cannot be compared."""
+    return value is not None if default is None else value != default
+
+
+def _parse_size(size: str | float | Size) -> Size:
     text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
     found = re.fullmatch(r"(\d{1,6})[xX](\d{1,6})", text)
     width, height = map(int, found.groups()) if found else (0, 0)

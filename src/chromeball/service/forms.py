@@ -91,7 +91,7 @@ else:
     )
     _RelightOptionsForm = _form_of(
         RelightSettings,
-        dict.fromkeys(_RELIGHT_FILES, UploadFile) | {"size": str},
+        dict.fromkeys(_RELIGHT_FILES, UploadFile) | {"size": str, "at": OnePair},
         without=["checkpoint"],  # it names a folder
     )
 

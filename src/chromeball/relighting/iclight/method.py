@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from PIL import Image
 from torch import Tensor
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 
 class ICLightMethod:
-    linear = False
-
     def __init__(self, slot: ModelSlot, models: Path | None, base: str | None, compile: bool) -> None:
         self.slot, self.models, self.base, self.compile = slot, models, base, compile
 
@@ -35,7 +33,7 @@ class ICLightMethod:
         background = inputs.background
         if background and not settings.raw:
             background = covering(background, result.size)
-        light: Picture | Side | None = settings.light
+        light = cast("Picture | Side | None", settings.light)  # the settings refuse front and back
         if inputs.probe:
             light = partial(stretch, glow(inputs.probe.tensor, settings.strength))
         elif background:

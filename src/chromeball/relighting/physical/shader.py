@@ -27,23 +27,28 @@ _HEIGHT = 128
 
 
 class Shader:
-    def __init__(self, radiance: Tensor, material: Material) -> None:
+    def __init__(self, radiance: Tensor, material: Material, scatter: float = 0.0) -> None:
+        """`scatter` is the share of the diffuse light that is spread a second time, as if it had bounced."""
         self.material, height = material, _HEIGHT if material.roughness >= 0.3 else 2 * _HEIGHT
         turned = resize(lookup(resize(radiance, 2 * height), directions(4 * height) @ _TO_POLE.T), height)
         body, facets, reflectances = _kernels(material.roughness, material.specular, height)
         self.diffuse = _convolved(body, resize(turned, _HEIGHT))
+        self.diffuse.lerp_(_convolved(body, self.diffuse), scatter)
         with_white = F.pad(turned, (0, 1), value=1)  # under a white sky, a lobe's light is its reflectance
         self.lobes = _convolved(facets, (with_white[:, :, None] * reflectances[:, None, :, None]).flatten(2))
 
-    def __call__(self, normals: Tensor, albedo: Tensor, views: Tensor | None = None) -> Tensor:
-        """Radiance, `(..., 3)`, for unit normals and directions to the eye; without those, the eye is along +Z."""
+    def __call__(self, normals: Tensor, views: Tensor | None = None) -> Tensor:
+        """The radiance that the albedo multiplies, and that which it does not, together `(..., 6)`.
+
+        It takes unit normals and directions to the eye; without those, the eye is along +Z.
+        """
         normals = normals @ _TO_POLE
-        body = albedo * lookup(self.diffuse, normals)
+        body = lookup(self.diffuse, normals)
         if not (self.material.specular or self.material.metallic):
-            return body
+            return F.pad(body, (0, 3))
         coat, tinted, rim = self._reflections(normals, None if views is None else views @ _TO_POLE).unbind(-2)
-        dielectric = body * (1 - coat[..., 3:].clamp(max=1)) + coat[..., :3]
-        return torch.lerp(dielectric, albedo * tinted[..., :3] + rim[..., :3], self.material.metallic)
+        dielectric = torch.cat([body * (1 - coat[..., 3:].clamp(max=1)), coat[..., :3]], -1)
+        return torch.lerp(dielectric, torch.cat([tinted[..., :3], rim[..., :3]], -1), self.material.metallic)
 
     def _reflections(self, normals: Tensor, views: Tensor | None) -> Tensor:
         """Each lobe's light and reflectance, `(..., 3, 4)`.

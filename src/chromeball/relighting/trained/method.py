@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 
 class TrainedMethod:
-    linear = False
-
     def __init__(self, slot: ModelSlot) -> None:
         self.slot = slot
 
