@@ -40,12 +40,13 @@ def test_the_zip_has_the_project_s_version(archive):
     assert manifest["version"] == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
-def test_a_whole_sitting(tmp_path, archive, picture, tiny_hub):
+def test_a_whole_sitting(tmp_path, archive, picture, light_hub):
     python, photo, program = current_bpy(), tmp_path / '-a "b" $c é.png', tmp_path / "chromeball"
     picture.save(photo)
+    options = ["--models", str(light_hub), "--head", str(light_hub), "--device", "cpu"]
     program.write_text(
         f"#!{sys.executable}\nimport sys\nfrom chromeball.cli import main\n"
-        f"main(sys.argv[1:] + ['--models', {str(tiny_hub)!r}, '--device', 'cpu'] * (sys.argv[1] == 'estimate'))\n"
+        f"main(sys.argv[1:] + {options!r} * (sys.argv[1] == 'estimate'))\n"
     )
     program.chmod(0o700)
     glow = (20 * (directions(32) @ torch.tensor(SUN) - 1)).exp()[..., None].expand(-1, -1, 3)

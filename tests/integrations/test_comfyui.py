@@ -23,7 +23,7 @@ WORKFLOW = json.loads((FOLDER / "example_workflows" / "insert_an_object.json").r
 
 
 @pytest.fixture
-def nodes(tmp_path, monkeypatch, tiny_hub):
+def nodes(tmp_path, monkeypatch, light_hub):
     folder_paths = SimpleNamespace(
         get_input_directory=lambda: str(tmp_path / "input"),
         get_output_directory=lambda: str(tmp_path / "output"),
@@ -35,7 +35,8 @@ def nodes(tmp_path, monkeypatch, tiny_hub):
     modules = {"folder_paths": folder_paths, "comfy": comfy, "comfy.utils": comfy.utils, "custom_node": package}
     for name, module in modules.items():
         monkeypatch.setitem(sys.modules, name, module)
-    monkeypatch.setitem(vars(chromeball), "Estimator", Mock(wraps=partial(chromeball.Estimator, models=tiny_hub)))
+    estimator = partial(chromeball.Estimator, models=light_hub, head=light_hub)
+    monkeypatch.setitem(vars(chromeball), "Estimator", Mock(wraps=estimator))
     spec.loader.exec_module(package)
     yield {name: node() for name, node in package.NODE_CLASS_MAPPINGS.items()}
     for name in [name for name in sys.modules if name.startswith("custom_node.")]:
