@@ -68,15 +68,16 @@ def test_the_shadow_follows_a_drag_and_the_preview_agrees_with_the_draft(studio,
     )  # of a ball's shadow, with the sun 30 degrees up
     column, row = map(round, pixel_of((foot + tip) / 2))
 
-    held = []
-    studio.page.route("**/studio/draft", lambda route: held.append(route))
+    across, down = studio.on_screen(pixel_of(tip))
+    studio.page.route("**/studio/draft", lambda route: route.abort())  # so that the preview stays
     studio.grab(".handle.shadow")
-    studio.page.mouse.move(*studio.on_screen(pixel_of(tip)), steps=3)
-    studio.page.mouse.up()
-    studio.wait_until(lambda: held)
+    studio.page.mouse.move(across + 4, down, steps=3)
+    studio.next_frame()
     assert studio["#picture"].get_attribute("data-shows") == "preview"
     preview = studio.picture()
     studio.page.unroute("**/studio/draft")
+    studio.page.mouse.move(across, down)
+    studio.page.mouse.up()
     draft = studio.rest()
     assert (studio.value("Azimuth"), studio.value("Elevation")) == pytest.approx((-90, 30), abs=1)
     assert before[row, column, 0] > 150 and preview[row, column, 0] < 110 and draft[row, column, 0] < 110
