@@ -157,6 +157,8 @@ class InsertForm(EstimateForm):
     """Answer with a ZIP of the picture and its layers as linear EXR."""
     clean: bool = False
     """Keep the object free of the photo's softness and grain."""
+    plane: bool = False
+    """Take the whole photo for bare ground."""
     quality: Literal["draft", "normal", "best"] = "normal"
     """How many rays to trace."""
 
