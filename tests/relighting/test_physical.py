@@ -137,6 +137,8 @@ def test_the_command_and_mixing_its_files(tmp_path, run):
         options += [f"--{name}", tmp_path / f"{name}.exr"]
     assert run("relight", *options) == (0, f"{tmp_path / 'ball_relit.png'}\n", "")
     assert np.array_equal(Image.open(tmp_path / "ball_relit.png"), shade().image)
+    assert run("relight", *options, "--no-cutout", "-o", tmp_path / "behind.png")[0] == 0
+    assert np.array_equal(Image.open(tmp_path / "behind.png"), shade(cutout=False).image)
     assert run("relight", *options, "--strength", 0.25, "--cutout", "-o", tmp_path / "dim.exr")[0] == 0
     mixed = chromeball.mix([tmp_path / "dim.exr"] * 2, [1, 3])
     assert np.allclose(mixed.pixels, shade(cutout=True).pixels, atol=1e-5)

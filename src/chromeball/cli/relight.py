@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -18,6 +19,7 @@ class Options(RelightSettings):
     matte: Path | None = None
     normals: Path | None = None
     albedo: Path | None = None
+    cutout: Annotated[bool | None, Parameter(negative="--no-cutout")] = None
 
     def __post_init__(self) -> None:
         """The API checks them."""
