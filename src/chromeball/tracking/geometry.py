@@ -158,8 +158,19 @@ def _despite_parallax(
         return None, 0
     options = [_FROM_OPENCV @ option @ _FROM_OPENCV for option in cv2.decomposeEssentialMat(essential)[:2]]
     rotation = min(options, key=lambda option: degrees_of(option @ near.T))
+    if degrees_of(rotation @ near.T) > 2 * _AGREEING_DEGREES:
+        options = [rotation, *_rotations_over_a_plane(source, target, tolerance)]
+        rotation = min(options, key=lambda option: degrees_of(option @ near.T))
     is_plausible = degrees_of(rotation @ near.T) < _MOST_PARALLAX_DEGREES
     return (rotation, int(np.count_nonzero(inliers))) if is_plausible else (None, 0)
+
+
+def _rotations_over_a_plane(source: np.ndarray, target: np.ndarray, tolerance: float) -> list[np.ndarray]:
+    """If nearly all points lie in one plane, such as open ground, two motions explain them, and RANSAC finds either."""
+    homography, inliers = cv2.findHomography(source, target, cv2.RANSAC, 1.5 * tolerance)
+    if homography is None or inliers.mean() < 0.8:
+        return []
+    return [_FROM_OPENCV @ each @ _FROM_OPENCV for each in cv2.decomposeHomographyMat(homography, np.eye(3))[1]]
 
 
 def _half_extent(fov_degrees: float) -> float:
