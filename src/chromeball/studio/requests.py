@@ -54,7 +54,8 @@ class RelightChoices(_Request):
     light: str | None = None
     seed: int | None = None
     steps: int | None = None
-    size: str | None = None
+    size: str | float | None = None
+    at: Pair | None = None
     turn: float | None = None
     cutout: bool | None = None
     roughness: float | None = None

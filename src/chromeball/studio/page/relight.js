@@ -7,7 +7,7 @@ import { takeFiles } from "./files.js";
 import { complain, whileShowing } from "./messages.js";
 import { same, scene } from "./scene.js";
 
-const SIDES = ["left", "right", "top", "bottom"];
+const SIDES = ["left", "right", "top", "bottom", "front", "back"];
 const UNANNOUNCED_SECONDS = 10;
 const DOWNLOAD_SHARE = 0.3; // of the one progress bar
 const form = byId("relight-form");
@@ -17,8 +17,11 @@ const runs = new Latest();
 const files = {};
 let download = null;
 let subjectPicture = null;
+let resultSize = null;
 /** The request whose cost is on show. */
 let announced = null;
+/** The background's pixel that the subject stands on. Null leaves it to the library. */
+let foot = null;
 
 export function startRelight() {
   download = new Download(byId("get-relit"), "relight", request);
@@ -29,11 +32,13 @@ export function startRelight() {
   form.onsubmit = (event) => (event.preventDefault(), relight().catch(complain));
   form.addEventListener("input", show);
   scene.addEventListener("change", show);
+  byId("relit").onclick = standAt;
   show();
 }
 
 function setFile(id, file) {
   files[id] = file;
+  if (id === "subject" || id === "background") [foot, fields.metres.value] = [null, ""];
   byId(id).show(file?.name);
   show();
 }
@@ -62,15 +67,32 @@ function showPicture(blob) {
   picture.dataset.shows = blob === subjectPicture ? "subject" : "result";
 }
 
+/** Whether the subject is stood in the background, so that the result is the background's picture. */
+function isStaged() {
+  const hasProbe = ["photo", "panorama"].includes(fields.source.value);
+  return fields.method.value === "physical" && Boolean(files.background) && !hasProbe && !fields.cutout.checked;
+}
+
+const takesClicks = () => isStaged() && byId("relit").dataset.shows === "result" && !download.isOutOfDate;
+
+function standAt({ offsetX, offsetY, target }) {
+  if (!takesClicks()) return;
+  const zoom = Math.min(target.clientWidth / resultSize[0], target.clientHeight / resultSize[1]);
+  const fromCentre = [offsetX - target.clientWidth / 2, offsetY - target.clientHeight / 2];
+  foot = fromCentre.map((offset, axis) => Math.round(offset / zoom + resultSize[axis] / 2));
+  form.requestSubmit();
+}
+
 /** Only what is in view counts. */
 function request() {
   const [method, source] = [fields.method.value, fields.source.value];
   const ticket = (id) => (byId(id).closest("form [hidden]") ? undefined : files[id]?.ticket);
   const optional = (field) => (field.type === "number" && field.value ? field.valueAsNumber : field.value || undefined);
   const drawn = { prompt: fields.prompt.value, seed: optional(fields.seed), steps: optional(fields.steps) };
+  const placed = isStaged() ? { at: foot, size: optional(fields.metres) } : {};
   const own = {
     "ic-light": { ...drawn, size: optional(fields.size) },
-    physical: { roughness: byId("roughness").value, metallic: byId("metallic").value },
+    physical: { roughness: byId("roughness").value, metallic: byId("metallic").value, ...placed },
   };
   return {
     subject: files.subject?.ticket,
@@ -83,7 +105,7 @@ function request() {
     },
     choices: {
       method,
-      cutout: fields.cutout.checked,
+      cutout: fields.cutout.checked || undefined,
       light: SIDES.includes(source) ? source : undefined,
       turn: source === "panorama" ? byId("panorama-turn").value : undefined,
       ...own[method],
@@ -107,12 +129,13 @@ async function relight() {
   if (cost.download_bytes || cost.seconds > UNANNOUNCED_SECONDS) await consentTo(asked, cost);
   const answer = await download.make(({ done }) => share(cost, done));
   if (!answer) return;
-  const shown = answer.blob.type === "image/png" ? answer : await asPicture(answer, signal);
+  const shown = await asPicture(answer, signal);
+  resultSize = shown.facts.size;
   showPicture(shown.blob);
   show();
 }
 
-/** A browser cannot show an EXR. */
+/** The result may be an EXR, which a browser cannot show. */
 async function asPicture({ blob, name }, signal) {
   const { ticket } = await upload([new File([blob], name)], signal);
   return call("picture", { file: ticket }, { signal });
@@ -149,13 +172,18 @@ function show() {
     part.hidden = part.disabled = part.dataset.method !== fields.method.value;
   }
   if (fields.source.selectedOptions[0].disabled) fields.source.value = "photo";
-  for (const part of form.querySelectorAll("[data-sources]")) {
-    part.hidden = !part.dataset.sources.split(" ").includes(fields.source.value);
-  }
+  const source = fields.source.value;
+  byId("of-panorama").hidden = source !== "panorama";
+  byId("background").hidden = fields.method.value === "ic-light" && [...SIDES, "prompt"].includes(source);
+  byId("staging").hidden = !isStaged();
   if (!same(announced, request())) announced = null;
   byId("consent").hidden = !announced;
   download.show();
-  const isResult = byId("relit").dataset.shows === "result";
-  const resultWords = download.isOutOfDate ? "This result is out of date. Press Relight again." : "The relit subject.";
-  byId("relit-hint").textContent = isResult ? resultWords : files.subject ? "The subject as it came." : "";
+  byId("relit-hint").textContent = hint();
+}
+
+function hint() {
+  if (byId("relit").dataset.shows !== "result") return files.subject ? "The subject as it came." : "";
+  if (download.isOutOfDate) return "This result is out of date. Press Relight again.";
+  return takesClicks() ? "Click the ground to stand the subject there." : "The relit subject.";
 }
