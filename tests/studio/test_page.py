@@ -265,6 +265,20 @@ def test_relighting_follows_the_prompt_the_strength_and_the_subject(studio, yard
     expect(studio["#get-relit a, #normals.filled"]).to_have_count(0)
 
 
+def test_a_subject_stands_where_its_background_is_clicked(studio, yard, ball):
+    relight_tab(studio, ball, "physical", "front")
+    studio.drop(yard, on="#background")
+    studio["[name=metres]"].fill("0.5")
+    studio["#relight"].click()
+    expect(studio["#relit-hint"]).to_contain_text("Click the ground")
+    box = studio["#relit"].bounding_box()
+    with studio.page.expect_request("**/studio/relight") as sent:
+        studio.page.mouse.click(box["x"] + box["width"] / 4, box["y"] + box["height"] / 2 + box["width"] / 4)
+    assert sent.value.post_data_json["choices"]["at"] == pytest.approx([60, 150], abs=1)
+    assert sent.value.response().ok
+    expect(studio["#relit"]).to_have_attribute("data-shows", "result")
+
+
 def test_a_long_relighting_is_announced_and_stops_on_cancel_or_reload(page, ball, models, monkeypatch, tmp_path):
     others = workers()
     with (

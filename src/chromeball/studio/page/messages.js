@@ -28,6 +28,7 @@ const CONTROLS = {
   "--prompt": "Prompt",
   "--roll": "Roll",
   "--roughness": "Roughness",
+  "--scale": "Size",
   "--seed": "Seed",
   "--shadow": "the shadow mark",
   "--size": "Size",

@@ -55,16 +55,16 @@ function stop() {
   const signal = runs.restart();
   download.clear();
   announced = null;
-  showPicture(subjectPicture);
+  showPicture(subjectPicture, "subject");
   show();
   return signal;
 }
 
-function showPicture(blob) {
+function showPicture(blob, shows) {
   const picture = byId("relit");
   URL.revokeObjectURL(picture.src);
   Object.assign(picture, { src: URL.createObjectURL(blob), hidden: false });
-  picture.dataset.shows = blob === subjectPicture ? "subject" : "result";
+  picture.dataset.shows = shows;
 }
 
 /** Whether the subject is stood in the background, so that the result is the background's picture. */
@@ -73,7 +73,7 @@ function isStaged() {
   return fields.method.value === "physical" && Boolean(files.background) && !hasProbe && !fields.cutout.checked;
 }
 
-const takesClicks = () => isStaged() && byId("relit").dataset.shows === "result" && !download.isOutOfDate;
+const takesClicks = () => isStaged() && byId("relit").dataset.shows !== "subject" && !download.isOutOfDate;
 
 function standAt({ offsetX, offsetY, target }) {
   if (!takesClicks()) return;
@@ -128,18 +128,18 @@ async function relight() {
   if (!same(asked, request())) return relight();
   if (cost.download_bytes || cost.seconds > UNANNOUNCED_SECONDS) await consentTo(asked, cost);
   const answer = await download.make(({ done }) => share(cost, done));
-  if (!answer) return;
-  const shown = await asPicture(answer, signal);
-  resultSize = shown.facts.size;
-  showPicture(shown.blob);
+  if (!answer && !isStaged()) return;
+
+  // Where no ground was found, the user needs the bare background to click on.
+  const file = answer ? await keep(answer, signal) : files.background;
+  const { blob, facts } = await call("picture", { file: file.ticket }, { signal });
+  resultSize = facts.size;
+  showPicture(blob, answer ? "result" : "background");
   show();
 }
 
-/** The result may be an EXR, which a browser cannot show. */
-async function asPicture({ blob, name }, signal) {
-  const { ticket } = await upload([new File([blob], name)], signal);
-  return call("picture", { file: ticket }, { signal });
-}
+/** The result may be an EXR, which a browser cannot show, so it goes back for its picture. */
+const keep = ({ blob, name }, signal) => upload([new File([blob], name)], signal);
 
 /** Resolves only if the user presses Start. */
 function consentTo(asked, { download_bytes: bytes, seconds }) {
@@ -183,7 +183,8 @@ function show() {
 }
 
 function hint() {
-  if (byId("relit").dataset.shows !== "result") return files.subject ? "The subject as it came." : "";
+  if (!files.subject) return "";
   if (download.isOutOfDate) return "This result is out of date. Press Relight again.";
-  return takesClicks() ? "Click the ground to stand the subject there." : "The relit subject.";
+  if (takesClicks()) return "Click the ground to stand the subject there.";
+  return { subject: "The subject as it came.", result: "The relit subject." }[byId("relit").dataset.shows] ?? "";
 }
