@@ -1,4 +1,4 @@
-"""Renders the example photo that ships in the package: a paved square, laid out by hand, under a known sun.
+"""Renders the example photo that ships in the package: a paved square under a known sun.
 
 python -m benchmarks.example_scene
 """
@@ -98,6 +98,14 @@ class Square:
         ]
         return merge([merge(seat + back).painted(self.rough((0.33, 0.17, 0.07))), merge(legs).painted(IRON)])
 
+    def cafe_table(self) -> Mesh:
+        """With two stools and a parasol."""
+        top = lathe((0, 0.42, 0.42, 0.42), (0.75, 0.75, 0.75, 0.71), 48).painted(WHITE)
+        stem = lathe((0.02, 0.02, 0.04, 0.22), (2.2, 0.1, 0.04, 0), 24).painted(IRON)
+        canopy = Mesh.flat(lathe((0, 1, 1), (2.3, 1.92, 1.82), 8).corners).painted(Material((0.62, 0.1, 0.07)))
+        stool = lathe((0, 0.17, 0.17, 0.14, 0.19), (0.45, 0.45, 0.45, 0.2, 0), 32).painted(self.rough(STONE))
+        return merge([top, stem, canopy, stool.moved((-0.75, 0, 0.15)), stool.moved((0.6, 0, 0.5))])
+
     def mesh(self) -> Mesh:
         left_row = [
             self.house(3, 2, (0.62, 0.42, 0.2), (0.05, 0.16, 0.14)),
@@ -115,6 +123,7 @@ class Square:
                 self.bench().turned(50).moved((-2.9, 0, -7.6)),
                 self.planter().moved((-2.9, 0, -5.4)),
                 self.planter().moved((-1.6, 0, -11.5)),
+                self.cafe_table().moved((3.5, 0, -7.3)),
                 *(self.bollard().moved((2.35 - 0.3 * index, 0, -4.4 - 1.9 * index)) for index in range(4)),
             ]
         )
