@@ -1,4 +1,4 @@
-"""Every command that needs no GPU, through the command line, the API and the studio, as a Markdown table.
+"""Every command that needs no GPU, through the command line and the API, as a Markdown table.
 
     python -m benchmarks.timing [WORDS...] [--cpu] [--inputs DIR]
 
@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 import psutil
 
 import chromeball
+from chromeball.estimators.instant import engine
 
 SIZES = {"small": ((640, 480), 256), "large": ((8000, 6000), 8192)}
 """A photo's size, and a map's width."""
@@ -50,6 +51,7 @@ def rows(folder: Path, size: str) -> list[Row]:
     estimator = cache(lambda: chromeball.Estimator("instant", device="cpu"))
     relighter = cache(lambda: chromeball.Relighter("cpu", models))
     quick = [f"--{name}={value}" for name, value in {"models": models, "device": "cpu", **QUICK}.items()]
+    spot = (width // 2, height * 4 // 5)
     instant = ["--method=instant", "--device=cpu"]
 
     def example() -> None:
@@ -72,7 +74,10 @@ def rows(folder: Path, size: str) -> list[Row]:
             lambda: chromeball.export(probe, "blender", ".", photo=photo),
         ),
         Row(
-            "insert", both, [photo, "--probe", probe, "-o", "."], lambda: chromeball.insert(photo, "balls", probe, ".")
+            "insert",
+            both,
+            [photo, "--probe", probe, "--at", *spot, "-o", "."],
+            lambda: chromeball.insert(photo, "balls", probe, ".", at=spot),
         ),
         Row(
             "relight --method physical",
@@ -158,56 +163,6 @@ class Clock(NamedTuple):
         return [self(action), self(action)]
 
 
-def time_studio(folder: Path, size: str, names: list[str], clock: Clock) -> dict[str, list[float]]:
-    """In Chromium, from the action to its result on the page. Insert and export use the photo's own probe."""
-    from benchmarks.studio import open_page
-
-    times = {}
-    with open_page(device="cpu", models=folder / "models") as page:
-
-        def drop(slot: str, path: Path) -> None:
-            page.locator(f"#{slot} input").set_input_files(path)
-            page.locator(f"#{slot}.filled").wait_for()
-
-        def press(button: str, row: str) -> Callable[[], None]:
-            def until_offered() -> None:
-                page.locator(button).click()
-                page.locator(f"#start:visible, #{row} a[href]").wait_for()
-                if page.locator("#start").is_visible():
-                    page.locator("#start").click()
-                page.locator(f"#{row} a[href]").wait_for()
-
-            return until_offered
-
-        def estimate() -> None:
-            drop("photo", folder / f"{size}.jpg")
-            page.locator("#summary:not(:empty)").wait_for()
-
-        if {"estimate", "export --to blender", "insert"} & {*names}:
-            for _ in range(2):
-                page.reload()
-                times.setdefault("estimate", []).append(clock(estimate))
-                page.locator("#picture[data-shows=draft]").wait_for()
-        for name, row in {"export --to blender": "get-export", "insert": "get-picture"}.items():
-            if name in names:
-                times[name] = clock.twice(press(f"#{row} > button", row))
-        if any(name.startswith("relight") for name in names):
-            page.get_by_role("tab", name="Relight").click()
-            drop("subject", folder / f"{size}.jpg")
-        if (name := "relight --light left") in names:
-            page.select_option("[name=method]", "ic-light")
-            page.select_option("[name=source]", "left")
-            for field, value in QUICK.items():
-                page.fill(f"[name={field}]", str(value))
-            times[name] = clock.twice(press("#relight", "get-relit"))
-        if (name := "relight --method physical") in names:
-            page.select_option("[name=method]", "physical")
-            page.select_option("[name=source]", "panorama")
-            drop("panorama", folder / size / "map.exr")
-            times[name] = clock.twice(press("#relight", "get-relit"))
-    return times
-
-
 def time_command(row: Row, clock: Clock) -> float:
     command = [sys.executable, "-m", "chromeball", *row.name.split(), *map(str, row.arguments)]
     return clock(lambda: subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True))
@@ -225,19 +180,16 @@ def print_table(folder: Path, words: list[str], clock: Clock) -> None:
         "diffusers",
     ):
         import_module(name)
-    print("| Command | Input | Command line | API, cold | API, warm | Studio, cold | Studio, warm |")
-    print("|---" * 7 + "|")
+    print("| Command | Input | Command line | API, cold | API, warm |")
+    print("|---" * 5 + "|")
     for size, names in chosen.items():
-        in_studio = [name for name in names if name.startswith(("estimate", "export", "insert", "relight"))]
-        studio = time_studio(folder, size, in_studio, clock) if in_studio else {}
         for name in names:
+            engine._load_shipped.cache_clear()
             row = next(row for row in rows(folder, size) if row.name == name)  # with no model loaded
             with tempfile.TemporaryDirectory() as empty, chdir(empty):
                 cells = [f"{time_command(row, clock):.1f}"]
             with tempfile.TemporaryDirectory() as empty, chdir(empty):
-                api = clock.twice(row.call)
-            for times in (api, studio.get(name, [])):
-                cells += [*(f"{seconds:.{1 + (seconds < 1)}f}" for seconds in times), "", ""][:2]
+                cells += [f"{seconds:.{1 + (seconds < 1)}f}" for seconds in clock.twice(row.call)]
             print("|", " | ".join([f"`{name}`", row.inputs, *cells]), "|", flush=True)
 
 
