@@ -52,7 +52,12 @@ class InstantEngine:
         self.model  # noqa: B018
 
     def predict(self, photos: Sequence[Photo], positions: Sequence[Position]) -> list[Evidence]:
-        """In one batch for each shape of photo."""
+        """On a GPU, in one batch for each shape of photo.
+
+        A CPU takes them singly. It gains little from a batch, whose size would change how bfloat16 is rounded.
+        """
+        if self.device.type == "cpu":
+            return [self.model([photo])[0] for photo in photos]
         shapes = defaultdict(list)
         for index, photo in enumerate(photos):
             shapes[input_size(photo.visible_aspect)].append(index)
