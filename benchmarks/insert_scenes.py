@@ -18,6 +18,7 @@ from PIL import Image
 from torch import Tensor
 
 from benchmarks import unseen
+from chromeball.evaluation.protocols import metered_gain
 from chromeball.light.camera import pixel_centres
 from chromeball.synthetic.assets import Assets
 from chromeball.synthetic.meshes import Material, Mesh, merge, sphere
@@ -93,7 +94,7 @@ def save_case(scene: Scene, assets: Assets, rng: random.Random, stem: Path, is_b
     placed, options = stood
     empty = photograph(scene, assets, viewpoint)
     full = photograph(replace(scene, mesh=merge([scene.mesh, placed])), assets, viewpoint)
-    gain = unseen.metered(empty)
+    gain = metered_gain(empty)
     if not math.isfinite(gain):
         return False
     for name, radiance in (("empty", empty), ("full", full)):

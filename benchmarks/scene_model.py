@@ -17,6 +17,7 @@ from torch import Tensor
 
 from benchmarks import unseen
 from chromeball.estimators.instant.scene import SceneMaps, scene_maps
+from chromeball.evaluation.protocols import metered_gain
 from chromeball.files.photos import read_photo
 from chromeball.light.frame import angle_between
 from chromeball.models.devices import choose_device
@@ -31,7 +32,7 @@ def compare(maps: SceneMaps, photo: RenderedPhoto) -> dict[str, Tensor]:
     objects = truth.found & ~truth.support
     normal_errors = angle_between(maps.normals, truth.normals @ photo.camera.to_level()).rad2deg()
     sunlit, truly_sunlit = maps.sunlit[truth.support] > 0.5, truth.sunlit[truth.support] > 0.5
-    true_shading = truth.shading * unseen.metered(truth.radiance)
+    true_shading = truth.shading * metered_gain(truth.radiance)
     shading_errors = (maps.log_shading - (true_shading + 2e-3).log())[truth.found]
     return {
         "ground_iou": _agreement(maps.ground > 0.5, truth.support),
@@ -57,7 +58,7 @@ def main() -> None:
     for kind, scene in islice(unseen.scenes(assets, options.panoramas, rng), options.scenes):
         for photo in take_photos(scene, assets, rng, PHOTOS_PER_SCENE):
             radiance = photo.rendering.radiance
-            picture = read_photo(unseen.as_levels(radiance * unseen.metered(radiance)), WIDTH, trim=False)
+            picture = read_photo(unseen.as_levels(radiance * metered_gain(radiance)), WIDTH, trim=False)
             for name, each in compare(scene_maps(picture, device, head=options.head), photo).items():
                 for group in ("all", kind) if len(each) else ():
                     values[group][name].append(each)

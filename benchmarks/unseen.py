@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from chromeball.light.colour import linear_to_srgb, luminance, to_bytes
+from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.synthetic.assets import MESH_SUFFIXES, TEXTURE_SUFFIXES, Assets
 from chromeball.synthetic.photos import random_scene
 from chromeball.synthetic.scene import Scene
@@ -35,12 +35,6 @@ def scenes(assets: Assets, panoramas: Path, rng: random.Random) -> Iterator[tupl
     while True:
         for kind in KINDS:
             yield kind, random_scene(skies.pick, assets, rng, kind)
-
-
-def metered(radiance: Tensor) -> float:
-    """The gain with which a camera would expose a view."""
-    brightness = luminance(radiance)
-    return 0.2 / float(brightness.minimum(brightness.quantile(0.95)).mean())
 
 
 def as_levels(radiance: Tensor) -> np.ndarray:
