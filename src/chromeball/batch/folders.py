@@ -32,18 +32,20 @@ _CHUNKS = {"instant": 256, "iterative": 1}
 
 @dataclass
 class Tally:
-    """Counts of photos."""
+    """What `estimate_folder` did."""
 
     estimated: int = 0
+    """The number of photos that this run estimated."""
     skipped: int = 0
-    """An earlier run had finished them."""
+    """The number of photos that an earlier run had finished."""
     failed: int = 0
+    """The number of photos that were refused."""
     kept: int = 0
-    """Their earlier results were edited or are read-only, and were left as they are."""
+    """The number of photos whose earlier results are edited or read-only, and were left as they are."""
     unreadable_folders: int = 0
-    """Left out, with whatever photos they hold."""
+    """The number of folders that could not be listed. Whatever photos they hold were left out."""
     tables: list[Path] = field(default_factory=list)
-    """One, unless several folders were given with no output folder."""
+    """The `chromeball.jsonl` files: one, unless several folders were given with no output folder."""
 
 
 def estimate_folder(
@@ -64,10 +66,53 @@ def estimate_folder(
     on_probe: Callable[[Path], object] | None = None,
     **options: Unpack[EstimateOptions],
 ) -> Tally:
-    """`chromeball estimate`: a probe for each photo and shot in and below the folders, and a row in `chromeball.jsonl`.
+    """Saves a probe for each photo and shot in and below some folders, as `chromeball estimate` does.
 
-    A bad photo is logged and recorded, and the rest go on. `on_probe` gets the path of each finished probe.
-    Other keywords are those of `Settings`, and the corrections of `edit`.
+    Each also gets a row in the table `chromeball.jsonl`. A bad photo is logged and recorded, and the rest
+    go on. The same call again skips what is finished.
+
+    Parameters
+    ----------
+    photos
+        A folder, photo or clip, or several.
+    output
+        The folder for the results, or an `.exr` or `.hdr` file for one photo. By default each probe goes
+        beside its photo.
+    method
+        The method that estimates the light; see `Settings.method`.
+    table_only
+        Write only the table, with each photo's key light and spherical harmonics, and no maps.
+    fov
+        The field of view in degrees across the photo's longer side. By default it is read from EXIF, or
+        else estimated.
+    positions
+        Where a painting method puts its balls, as shares from 0 to 1 of the photo's width and height. Each
+        gives a probe.
+    preview
+        Also write `NAME_preview.png` for each probe.
+    keep_balls
+        A folder in which to keep the painted balls.
+    force
+        Estimate finished photos again, and replace any file that is in the way.
+    batch_size
+        The number of photos that `instant` takes in one pass. By default it suits the device.
+    scheduler
+        The address of a Dask cluster to run on. Its workers must see the same files at the same paths.
+    workers
+        The number of worker processes to start on this machine, each with a GPU of its own if there are
+        enough.
+    shard
+        Do only part `"I/N"` of the job, with I from 0 to N-1, as one task of a Slurm array.
+    on_probe
+        A function to call with the path of each finished probe.
+    **options
+        The estimator's options, which are the fields of `Settings`, and corrections, which are those of
+        `Edits`.
+
+    Returns
+    -------
+    Tally
+        How many photos were estimated, skipped and refused, and where the tables are.
     """
     parallel = ParallelOptions(scheduler=scheduler, workers=workers, shard=shard)
     edits, others = split_options(method, options)

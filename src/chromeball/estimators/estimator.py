@@ -39,7 +39,22 @@ _KEPT_SIDE = 640
 
 
 class Estimator:
-    """Chooses its method and device at once, and loads its models at first use. Keywords are those of `Settings`."""
+    """Estimates the light in any number of photos, and loads its models only once.
+
+    It chooses its method and device at once, and loads the models at the first call.
+
+    Parameters
+    ----------
+    method
+        The method that estimates the light; see `Settings.method`.
+    **options
+        The estimator's options: the fields of `Settings`.
+
+    Examples
+    --------
+    >>> estimator = chromeball.Estimator("instant")
+    >>> first, second = estimator(["kitchen.jpg", "street.jpg"])
+    """
 
     def __init__(self, method: Method = "auto", **options: Unpack[EstimatorOptions]) -> None:
         asked = Settings(method=method, **options)  # type: ignore[arg-type]
@@ -69,10 +84,25 @@ class Estimator:
     def __call__(
         self, photos: Any, fov: float | None = None, position: Position = CENTRE, **edits: Unpack[EditsBesideFov]
     ) -> Probe | list[Probe]:
-        """A probe for one photo (a path, bytes, a file, a Pillow image, an array or a tensor), or a list for several.
+        """Estimates the light in one photo, or in each of several.
 
-        `fov` is in degrees across the photo's longer side. `position` is where the ball is painted. Other keywords
-        correct the light or the camera, as in `edit`.
+        Parameters
+        ----------
+        photos
+            One photo, or an iterable of them. Each is a path, bytes, an open file, a Pillow image, an array or
+            a tensor.
+        fov
+            The field of view in degrees across the photo's longer side. By default it is read from EXIF, or
+            else estimated.
+        position
+            Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+        **edits
+            Corrections to the light or the camera: the fields of `Edits`.
+
+        Returns
+        -------
+        Probe | list[Probe]
+            A probe for one photo, and a list for an iterable.
         """
         asked = Edits.only(edits)
         is_one = is_one_photo(photos) or not isinstance(photos, Iterable)
@@ -85,14 +115,45 @@ class Estimator:
 
     @without_autocast()
     def at(self, photo: PhotoSource, positions: Sequence[Position], fov: float | None = None) -> list[Probe]:
-        """The light at several places in one photo, each given in shares of its width and height."""
+        """Estimates the light at several places in one photo, with a method that paints.
+
+        Parameters
+        ----------
+        photo
+            The photo, as a path, bytes, an open file, a Pillow image, an array or a tensor.
+        positions
+            Where to paint each ball, as shares from 0 to 1 of the photo's width and height.
+        fov
+            The field of view in degrees across the photo's longer side. By default it is read from EXIF, or
+            else estimated.
+
+        Returns
+        -------
+        list[Probe]
+            A probe for each position.
+        """
         read = self.read(photo, positions, fov)
         return [self.probe(read, position) for position in positions]
 
     def shots(
         self, clip: str | os.PathLike[str], fov: float | None = None, position: Position = CENTRE
     ) -> Iterator[tuple[Probe, Photo]]:
-        """For each shot of a video or an image sequence: a probe with its `track`, and the frame that it belongs to."""
+        """Estimates the light in a clip, one shot at a time.
+
+        Parameters
+        ----------
+        clip
+            A video file, or an image sequence such as `shot.####.exr`.
+        fov
+            The field of view in degrees across the longer side. By default it is estimated.
+        position
+            Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+
+        Yields
+        ------
+        tuple[Probe, Photo]
+            A shot's probe, with its `track`, and the frame whose camera and exposure the probe has.
+        """
         check_fov(fov)
         side = self.settings.canvas if self.settings.paints else max(_KEPT_SIDE, self.settings.width // 3)
         for shot in survey_shots(open_clip(Path(clip), side), self._survey(position), fov):
@@ -108,9 +169,27 @@ class Estimator:
         position: Position = CENTRE,
         **edits: Unpack[EditsBesideFov],
     ) -> Probe:
-        """One probe from several photos of a place, in the frame and exposure of the first that can be placed.
+        """Estimates one probe from several photos of the same place.
 
-        `poses` is a `transforms.json`, or the folder of a COLMAP model.
+        Parameters
+        ----------
+        photos
+            The photos. Each is a path, bytes, an open file, a Pillow image, an array or a tensor.
+        poses
+            Their cameras, as a `transforms.json` or the folder of a COLMAP model. By default they are worked
+            out from the photos.
+        fov
+            The field of view in degrees across the photo's longer side. By default it is read from EXIF, or
+            else estimated.
+        position
+            Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+        **edits
+            Corrections to the light or the camera: the fields of `Edits`.
+
+        Returns
+        -------
+        Probe
+            The light, in the frame and the exposure of the first photo that can be placed.
         """
         asked = Edits.only(edits)
         check_fov(fov)
@@ -121,7 +200,18 @@ class Estimator:
         return edited_estimate(self._combined(surveyed.views, position, surveyed.sources), asked, surveyed.first)
 
     def read(self, source: PhotoSource, positions: Sequence[Position] = (CENTRE,), fov: float | None = None) -> Photo:
-        """The first half of a call: decodes the photo and checks the request. It loads no model."""
+        """Decodes a photo for `probe`, and checks the request. It loads no model.
+
+        Parameters
+        ----------
+        source
+            The photo, as a path, bytes, an open file, a Pillow image, an array or a tensor.
+        positions
+            Where balls will be painted, as shares from 0 to 1 of the photo's width and height.
+        fov
+            The field of view in degrees across the photo's longer side. By default it is read from EXIF, or
+            else estimated.
+        """
         check_fov(fov)
         photo = self.engine.read(source)
         if fov is None:
@@ -134,12 +224,32 @@ class Estimator:
         return photo if fov is None else replace(photo, fov_degrees=float(fov))
 
     def probe(self, photo: Photo, position: Position = CENTRE, job: int = 1) -> Probe:
-        """The second half. `job` is how many photos there are in all, which decides whether compiling pays."""
+        """Estimates the light in a photo that is already decoded.
+
+        Parameters
+        ----------
+        photo
+            What `read` gave.
+        position
+            Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+        job
+            The number of photos in the whole job, which decides whether compiling the models pays.
+        """
         self.engine.prepare(job)
         return self.finished(photo, position, self.engine.predict([photo], [position])[0])
 
     def finished(self, photo: Photo, position: Position, evidence: Evidence) -> Probe:
-        """What follows the models. It runs on the CPU, and in any thread."""
+        """Turns what the models predicted into a probe. It runs on the CPU, and in any thread.
+
+        Parameters
+        ----------
+        photo
+            What `read` gave.
+        position
+            Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+        evidence
+            What `engine.predict` gave for that photo and position.
+        """
         return self._combined([PosedView(photo, evidence)], position)
 
     @without_autocast()
@@ -197,10 +307,39 @@ def estimate(
     poses: str | os.PathLike[str] | None = None,
     **options: Unpack[EstimateOptions],
 ) -> Probe:
-    """The light in one photo, in a clip's first shot, or with `together` or `poses`, in several photos of one place.
+    """Estimates the light in a photo.
 
     For a probe of each of several photos, make an `Estimator`, which loads its models once.
-    Other keywords are those of `Settings`, and the corrections of `edit`.
+
+    Parameters
+    ----------
+    photo
+        The photo, as a path, bytes, an open file, a Pillow image, an array or a tensor. A clip gives the
+        light of its first shot. With `together` or `poses`, give several photos.
+    method
+        The method that estimates the light; see `Settings.method`.
+    fov
+        The field of view in degrees across the photo's longer side. By default it is read from EXIF, or
+        else estimated.
+    position
+        Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+    together
+        Make one probe from several photos of the same place.
+    poses
+        The cameras of those photos, as a `transforms.json` or the folder of a COLMAP model.
+    **options
+        The estimator's options, which are the fields of `Settings`, and corrections, which are those of
+        `Edits`.
+
+    Returns
+    -------
+    Probe
+        The light, in the camera's frame and the photo's exposure.
+
+    Examples
+    --------
+    >>> probe = chromeball.estimate("street.jpg")
+    >>> probe.save("street.exr")
     """
     edits, settings = split_options(method, options)
     estimator = Estimator(method, **settings)
@@ -217,9 +356,26 @@ def estimate_clip(
     position: Position = CENTRE,
     **options: Unpack[EstimateOptions],
 ) -> list[Probe]:
-    """A probe, with its `track`, for each shot of a video, or of an image sequence such as `shot.####.exr`.
+    """Estimates the light in each shot of a clip, and tracks how the camera turns.
 
-    Other keywords are those of `estimate`.
+    Parameters
+    ----------
+    clip
+        A video file, or an image sequence such as `shot.####.exr`.
+    method
+        The method that estimates the light; see `Settings.method`.
+    fov
+        The field of view in degrees across the longer side. By default it is estimated.
+    position
+        Where a painting method puts its ball, as shares from 0 to 1 of the photo's width and height.
+    **options
+        The estimator's options, which are the fields of `Settings`, and corrections, which are those of
+        `Edits`.
+
+    Returns
+    -------
+    list[Probe]
+        A probe for each shot, with its `track`.
     """
     edits, settings = split_options(method, options)
     return [

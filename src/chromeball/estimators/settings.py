@@ -22,72 +22,80 @@ CENTRE = (0.5, 0.5)
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of an estimator. `Estimator` and `estimate` take each field as a keyword.
+
+    The painting methods are `turbo`, `single`, `iterative`, `turbo-sdedit` and `turbo-pred`. They paint a
+    chrome ball into the photo with SDXL, and the fields from `fast` on are theirs alone.
+    """
+
     method: Method = "auto"
-    """`auto` takes `turbo` on a CUDA GPU with 7 GB free, and `instant` otherwise."""
+    """The method that estimates the light. `auto` takes `turbo` on a CUDA GPU with 7 GB free, and else `instant`."""
     seed: int = 0
-    """For the painting methods and Marigold; `instant` draws nothing."""
+    """The seed of the noise in the painting methods and in Marigold. `instant` draws no noise."""
     width: int = 512
-    """Of the map, in texels; its height is half that."""
+    """The width of the map in texels. Its height is half that."""
     finish: bool = True
-    """Restore the sun, allow for perspective, and match the photo. Without it, the paper's map."""
+    """Restore the sun, allow for perspective, and match the photo. Without this, the map is DiffusionLight's."""
     exif_sun: bool = True
     """Let the place, time and heading in a photo's EXIF correct the direction of its sun."""
     device: str | None = None
-    """cpu, cuda, cuda:N or mps. By default, the best one here."""
+    """The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available."""
     models: Path | None = None
-    """A folder whose OWNER/NAME subfolders take the hub's place."""
+    """A folder of models in OWNER/NAME subfolders, which are used in place of downloads."""
     head: Path | None = None
-    """A head from `chromeball train instant`, in place of the shipped one. It also guides a painter's finish step."""
+    """A head from `chromeball train instant`, to use in place of the shipped one.
+    It also guides the finish step of the painting methods.
+    """
     normals: Any = None
-    """For `shading`: the photo's normal pass, in the camera's space. By default, Marigold's."""
+    """The photo's normal pass in the camera's space, for `shading`. By default, Marigold estimates it."""
     albedo: Any = None
-    """For `shading`: the photo's albedo pass. By default, Marigold's."""
+    """The photo's albedo pass, for `shading`. By default, Marigold estimates it."""
     fast: bool = False
-    """Denoise only the ball's window. An approximation: `chromeball verify` measures its cost."""
+    """Denoise only a window around the ball. This is an approximation, whose cost `chromeball verify` measures."""
     ev: Sequence[float] = (0.0, -2.5, -5.0)
-    """The exposures to paint, in stops."""
+    """The exposures at which to paint the ball, in stops."""
     steps: int = 30
-    """Of denoising, for each ball."""
+    """The number of denoising steps for each ball."""
     guidance: float = 5.0
     """The classifier-free guidance scale."""
     prompt: str = "a perfect mirrored reflective chrome ball sphere"
-    """The prompt at EV 0."""
+    """The prompt that describes the ball at EV 0."""
     dark_prompt: str = "a perfect black dark mirrored reflective chrome ball sphere"
-    """The prompt at EV -5; other exposures interpolate the two."""
+    """The prompt that describes the ball at EV -5. Other exposures blend it with the prompt at EV 0."""
     negative_prompt: str = "matte, diffuse, flat, dull"
-    """The prompt of the unguided branch."""
+    """The prompt that guidance steers away from."""
     base: str | None = None
-    """Another SDXL, as a hub id or a folder in diffusers' layout."""
+    """An SDXL checkpoint to use in place of the published one, as a hub id or a folder in diffusers' layout."""
     controlnet: str | None = None
-    """Another depth ControlNet, as a hub id or a folder."""
+    """A depth ControlNet to use in place of the published one, as a hub id or a folder."""
     control_scale: float = 0.5
-    """The ControlNet's strength."""
+    """The weight of the depth ControlNet."""
     turbo_lora: str | None = None
-    """Another Turbo LoRA, as a file, a folder or a hub id."""
+    """A Turbo LoRA to use in place of the published one, as a file, a folder or a hub id."""
     turbo_lora_scale: float = 1.0
-    """Zero leaves it out."""
+    """The weight of the Turbo LoRA. Zero leaves it out."""
     exposure_lora: str | None = None
-    """Another Exposure LoRA, as a file, a folder or a hub id."""
+    """An Exposure LoRA to use in place of the published one, as a file, a folder or a hub id."""
     exposure_lora_scale: float = 0.75
-    """Zero leaves it out."""
+    """The weight of the Exposure LoRA. Zero leaves it out."""
     swap_timestep: int = 800
-    """The Turbo LoRA runs down to this timestep."""
+    """The timestep, counted down from 1000, at which the Exposure LoRA takes over from the Turbo LoRA."""
     canvas: int = 1024
-    """Pixels along the square that is painted on. The published LoRAs need 1024."""
+    """The side in pixels of the square that the ball is painted on. The published LoRAs need 1024."""
     ball_size: int | None = None
-    """The ball's diameter on the canvas. By default, a quarter of it."""
+    """The ball's diameter in pixels. By default, a quarter of the canvas."""
     rounds: int = 2
-    """Of `iterative`."""
+    """The number of rounds in which `iterative` paints balls and takes their median."""
     balls_per_round: int = 30
-    """Of `iterative`, for each exposure."""
+    """The number of balls that `iterative` paints in each round, for each exposure."""
     strength: float = 0.8
-    """The share of the steps that repaint a median or a first ball."""
+    """The share of the denoising steps, from 0 to 1, that paint over an earlier ball or a median."""
     refreshes: int = 6
-    """With --fast: passes over the whole frame, for each ball."""
+    """The number of steps in which --fast still denoises the whole canvas, for each ball."""
     separate_contexts: bool = False
-    """With --fast: each exposure keeps surroundings of its own. Slower, and nearer to exact."""
+    """Give each exposure its own surroundings under --fast. This is slower, and nearer to the exact result."""
     compile: bool | None = None
-    """Compile the models. By default, on CUDA when the job is long enough to repay it."""
+    """Compile the models. By default they are compiled on CUDA, when the job is long enough to repay it."""
 
     def __post_init__(self) -> None:
         self._convert()
@@ -119,19 +127,21 @@ class Settings:
 
     @property
     def diameter(self) -> int:
+        """The ball's diameter in pixels of the canvas."""
         return self.canvas // 4 if self.ball_size is None else self.ball_size
 
     @property
     def paints(self) -> bool:
+        """Whether the method paints a chrome ball."""
         return self.method not in _UNPAINTED
 
     def changed(self) -> list[str]:
-        """The names of those that are not at their defaults."""
+        """The names of the fields that are not at their defaults."""
         values = [(field.name, field.default, getattr(self, field.name)) for field in fields(self)]
         return [name for name, default, value in values if (value is not None if default is None else value != default)]
 
     def used(self) -> set[str]:
-        """The names of those that the method reads."""
+        """The names of the fields that the method reads."""
         unused = set(_PASSES)
         unused |= set() if self.finish and self.head else {"head"}
         unused |= set() if self.fast else {"refreshes", "separate_contexts"}
@@ -141,7 +151,7 @@ class Settings:
         return _UNPAINTED.get(self.method) or {field.name for field in fields(self)} - unused
 
     def recorded(self) -> dict[str, Any]:
-        """Those that shape the map, as JSON values. A file or folder is named without its path."""
+        """The fields that shape the map, as JSON values. A file or folder is named without its path."""
         names = self.used() - {"method", "seed", "device", "models", "compile"}
         names -= {"exif_sun"} if self.exif_sun else set()
         values = {name: getattr(self, name) for name in sorted(names)}
@@ -160,7 +170,7 @@ class Settings:
         return {name: path for name, path in paths.items() if path.exists()}
 
     def absolute(self) -> "Settings":
-        """For a process with another working folder."""
+        """A copy with absolute paths, for a process with another working folder."""
         paths: dict[str, Any] = {name: path.absolute() for name, path in self.own_files().items()}
         return replace(self, **paths, models=self.models and self.models.absolute())
 

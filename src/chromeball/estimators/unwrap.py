@@ -43,16 +43,40 @@ def unwrap(
     device: str | None = None,
     models: str | Path | None = None,
 ) -> Probe:
-    """`balls` are square pictures, cropped to the ball, at the exposures `ev`, or at those that their names give.
+    """Makes a probe from pictures of a chrome ball, real or painted, at several exposures.
 
-    `photo` is the scene around the ball, which fills the view direction and sets the exposure; `fov` is its own.
-    `ball_degrees` is the ball's diameter as the camera saw it. By default it is that of a ball painted in the photo,
-    a quarter of its longer side, or with neither a photo nor a `fov`, zero. Balls from `--keep-balls` know their own
-    size and position, and with their photo they are guided by `instant` as they were then: `device` and `models` are
-    for that.
+    Pictures of a real ball from two sides, about 90 degrees apart, are told apart and merged in the first
+    one's frame. Each side may be a bracket, and two single pictures need no `ev`.
 
-    Pictures of a real ball from two sides, about 90 degrees apart, are told apart and merged in the first one's frame.
-    Each side may be a bracket, and two single pictures need no `ev`.
+    Balls from `--keep-balls` know their own size and position. With their photo, `instant` guides them as
+    it did when they were painted.
+
+    Parameters
+    ----------
+    balls
+        Square pictures, cropped to the ball.
+    ev
+        Each ball's exposure in stops. By default it is read from names such as `NAME_ev-2.5.png`.
+    photo
+        The scene around the ball. It fills the view direction and sets the exposure.
+    fov
+        The field of view in degrees across the photo's longer side.
+    ball_degrees
+        The ball's diameter in degrees, as the camera saw it. By default it spans a quarter of the photo's
+        longer side, as a painted ball does. With neither a `photo` nor a `fov`, it is zero.
+    width
+        The width of the map in texels.
+    finish
+        Restore the sun and allow for perspective. Without this, the map is DiffusionLight's.
+    device
+        The device that runs `instant`: cpu, cuda, cuda:N or mps. By default, the best one available.
+    models
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
+
+    Returns
+    -------
+    Probe
+        The light that the balls reflect.
     """
     require(balls, "there are no balls to unwrap")
     paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]

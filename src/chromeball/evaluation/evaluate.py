@@ -42,9 +42,34 @@ def evaluate(
     method: Method = "auto",
     **options: Unpack[EstimatorOptions],
 ) -> Report:
-    """Scores an estimator (`method` and `options` are `Estimator`'s), or a folder of maps named `SCENE__yawDDD.exr`.
+    """Scores an estimator, or another tool's maps, against true panoramas.
 
-    `output` is a folder for `scores.json`, `rows.csv`, `sheet.png` and, from an estimator, its input photos.
+    Parameters
+    ----------
+    panoramas
+        A folder of level `.exr` or `.hdr` panoramas.
+    predictions
+        A folder of maps named `SCENE__yawDDD.exr`, to score in place of an estimator.
+    protocol
+        `composite`, which scores what a composite shows, or one of the DiffusionLight paper's:
+        `three-spheres`, `sphere-array` or `random-camera`.
+    views
+        The number of photos to cut from each panorama. By default it is the protocol's own.
+    output
+        A folder for `scores.json`, `rows.csv`, `sheet.png` and, from an estimator, its input photos. By
+        default nothing is saved.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    method
+        The method that estimates the light; see `Settings.method`.
+    **options
+        The estimator's options: the fields of `Settings`.
+
+    Returns
+    -------
+    Report
+        The scores with their intervals, and a row for each view.
     """
     require(protocol in PROTOCOLS, f"unknown protocol {protocol!r}; use one of {', '.join(PROTOCOLS)}")
     require(views is None or 1 <= views <= 360, f"--views must be from 1 to 360, not {views}")

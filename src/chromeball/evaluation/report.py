@@ -15,33 +15,43 @@ _RESAMPLES = 2000
 
 
 class Score(NamedTuple):
+    """One error, summed up over the scenes. Lower is better."""
+
     value: float
+    """The mean over the scenes, or the median where the protocol says so."""
     low: float
+    """The lower end of its 95% bootstrap interval over the scenes."""
     high: float
-    """With `low`, the 95% bootstrap interval over scenes."""
+    """The upper end of that interval."""
 
 
 @dataclass(frozen=True)
 class Report:
-    title: str
-    rows: list[Row] = field(repr=False)
-    """One for each view: its scene and yaw, its errors, and the true and estimated share of the sun.
+    """What `evaluate` measured."""
 
+    title: str
+    """What was scored, by which protocol, and on how many views."""
+    rows: list[Row] = field(repr=False)
+    """A row for each view: its scene, its yaw in degrees, its errors, and the true and estimated share of the
+    sun.
     An error that is about another kind of scene is None.
     """
     scores: dict[str, Score]
+    """Each error by its name."""
     constant: dict[str, Score]
-    """Those of a constant white map."""
+    """The scores of a constant white map, as a baseline."""
     sheet: Image.Image | None = field(default=None, repr=False)
-    """Input, truth, estimate and renders, for the first view of each scene."""
+    """A picture of the input, the truth, the estimate and their renders, for the first view of each scene."""
 
     def table(self) -> str:
+        """The scores as a table in plain text."""
         lines = [self.title, f"{'':22}{'estimate':>9}  {'95% interval':17}{'constant':>9}"]
         for name, (value, low, high) in self.scores.items():
             lines.append(f"{name:22}{value:9.3f}  {f'{low:.3f} to {high:.3f}':17}{self.constant[name].value:9.3f}")
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
+        """The scores, their intervals and the rows, as JSON values."""
         return {
             "count": len(self.rows),
             **{name: score.value for name, score in self.scores.items()},
@@ -51,7 +61,7 @@ class Report:
         }
 
     def csv(self) -> str:
-        """A scene whose name a spreadsheet would take for a formula gains a leading apostrophe."""
+        """The rows as CSV. A scene whose name a spreadsheet would take for a formula gains a leading apostrophe."""
         writer = csv.DictWriter(text := io.StringIO(), list(self.rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(row | {"scene": "'" * (row["scene"][0] in "=+-@\t\r") + row["scene"]} for row in self.rows)

@@ -28,16 +28,36 @@ from chromeball.synthetic.example import example_photo
 
 
 class Verification(NamedTuple):
+    """What `verify` found."""
+
     text: str
-    """Names no photo and no folder, so it can go into a bug report."""
+    """The report. It names no photo and no folder, so it can go into a bug report."""
     passed: bool
-    """Every file has its published digest, and every photo was read and run."""
+    """Whether every file has its published digest, and every photo was read and run."""
 
 
 def verify(
     photos: Sequence[PhotoSource] = (), *, method: Method = "auto", **options: Unpack[EstimatorOptions]
 ) -> Verification:
-    """Runs exact with two seeds, and fast, on each photo, or on the example. `options` are `Estimator`'s."""
+    """Checks the installed checkpoints, and measures what `fast` costs on them.
+
+    Each photo is run exactly with two seeds, and then fast, so that the cost can be compared with a change
+    of seed.
+
+    Parameters
+    ----------
+    photos
+        The photos to run. By default, the example.
+    method
+        A painting method. `auto` means `turbo` here.
+    **options
+        The estimator's options: the fields of `Settings`.
+
+    Returns
+    -------
+    Verification
+        The report, and whether all was well.
+    """
     require(method not in ("instant", "shading"), "verify is for the methods that paint a ball")
     options["fast"] = True
     estimator = Estimator("turbo" if method == "auto" else method, **options)

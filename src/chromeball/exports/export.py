@@ -78,14 +78,40 @@ def export(
     force: bool = False,
     **edits: Unpack[EditOptions],
 ) -> list[Path]:
-    """Writes a probe's levelled light for another program, and returns the files, the main one first.
+    """Writes a probe's lights, ambient map and camera for another program, levelled to the horizon.
 
-    `output` is the main file or a folder; by default the files go beside a probe's file. `photo` gives the picture's
-    size and any backdrop, and is found unaided if it lies beside the probe. `up` is USD's up axis. With
-    `transparent`, Blender renders the object and its shadow on a transparent film. `width` is the map's, in texels;
-    without it, three.js gets a compressed map of under 100 KB.
-    Without `force`, a different export of ours moves aside with its maps, and any other file is kept. Other keywords
-    correct the light or the camera, as in `edit`, and leave the probe as it is.
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+    to
+        The program or format: `json`, `blender`, `usd`, `gltf`, `three`, `mitsuba`, `unity` or `unreal`.
+    output
+        The main file, or a folder. By default the files go beside the probe's file.
+    photo
+        The photo, which gives the picture's size and any backdrop. It is found unaided if it lies beside
+        the probe.
+    up
+        The up axis of a USD stage, `y` or `z`.
+    cube
+        Also write the map as six cube faces.
+    width
+        The width of the map in texels. By default it is the probe's own, but three.js gets a compressed map
+        of under 100 KB.
+    max_lights
+        The most key lights to take out of the map. With 0, the map holds all the light.
+    transparent
+        Set Blender to render the object and its shadow on a transparent film.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    **edits
+        Corrections to the light or the camera: the fields of `Edits`. The probe itself stays as it is.
+
+    Returns
+    -------
+    list[Path]
+        The files that were written, the main one first.
     """
     require(to in TARGETS, f"cannot export to {to!r}; choose from {', '.join(TARGETS)}")
     require(up == "y" or (up == "z" and to == "usd"), "only usd has a choice of up axis, which is y or z")

@@ -53,16 +53,57 @@ def insert(
     force: bool = False,
     **edits: Unpack[EditOptions],
 ) -> Plate:
-    """The photo with an object standing in it, saved as well if there is an `output` file or folder.
+    """Stands an object on the ground in a photo, with its shadows and reflections.
 
-    `object` is a mesh file, `chrome`, `grey`, `glass`, or `balls` for all three. Its foot is at the pixel `at`, counted
-    right and down, and its longest side is `size` metres. Angles are in degrees. Without a `probe`, one is estimated by
-    `method`. A probe that was not made from this photo is first exposed to it, unless `expose` says otherwise. Other
-    keywords correct the light or the camera, as in `edit`.
+    Parameters
+    ----------
+    photo
+        The photo, as a path, bytes, an open file, a Pillow image, an array or a tensor.
+    object
+        A `.glb`, `.gltf`, `.obj`, `.ply` or `.stl` file. `chrome`, `grey` and `glass` give one ball, and
+        `balls` all three.
+    probe
+        The light: a `Probe`, or the path of a probe or panorama. By default it is estimated from the photo.
+    output
+        A file or folder to save the picture to. By default it is not saved.
+    at
+        The pixel that the object stands on, counted right and down. By default, open ground or a table near
+        the middle.
+    size
+        The object's longest side, or a ball's diameter, in metres. By default it suits the picture.
+    spin
+        The angle in degrees to spin the object by, anticlockwise from above.
+    up
+        The mesh's up axis, `y` or `z`.
+    expose
+        Match the light's brightness to the photo. By default this is done only if the probe was not made
+        from it.
+    holdout
+        A mask that is white where the photo is in front of the object.
+    passes
+        A folder for the object, matte, shadow, reflection and plate, as linear EXR layers.
+    clean
+        Keep the object sharp and smooth. By default it takes on the photo's softness and grain.
+    plane
+        Take the whole photo for bare ground, so that the scene model does not run.
+    quality
+        How many rays to trace: `draft`, `normal` or `best`.
+    method
+        The method that estimates the light if there is no `probe`; see `Settings.method`.
+    device
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
+    models
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    **edits
+        Corrections to the light or the camera: the fields of `Edits`.
 
-    `holdout` is a mask that is white where the photo is in front of the object. `passes` is a folder for the layers as
-    linear EXR files. A `clean` object does not take on the photo's softness and grain. With `plane`, the whole photo is
-    taken for bare ground, and the scene model does not run.
+    Returns
+    -------
+    Plate
+        The composite, at the photo's own size and depth.
     """
     require_extra("inserting objects", "insert", *_EXTRA_MODULES)
     from chromeball.insertion.rendering import render  # it imports Mitsuba

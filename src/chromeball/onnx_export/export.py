@@ -45,10 +45,26 @@ def save_onnx(
     models: OptionalPath = None,
     force: bool = False,
 ) -> list[Path]:
-    """Writes `instant` to an `.onnx` file or a folder, and returns the files. `page` adds NAME.html, which runs it.
+    """Writes `instant` as one ONNX file, from a picture to its camera, key light and spherical harmonics.
 
-    `head` and `models` are those of `Settings`. Without `force`, a different file of ours moves aside, and any other
-    is kept.
+    Parameters
+    ----------
+    output
+        An `.onnx` file, or a folder. By default, `instant.onnx`.
+    page
+        Also write `NAME.html`, which runs the file in a browser.
+    head
+        A head from `train_instant`, to use in place of the shipped one.
+    models
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+
+    Returns
+    -------
+    list[Path]
+        The files that were written.
     """
     require_extra("writing an ONNX file", "onnx", "onnx", "onnxscript")
     path = Path(output or "instant.onnx")

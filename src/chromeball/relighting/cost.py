@@ -17,11 +17,14 @@ _TRIAL_SIDE = 768
 
 
 class Cost(NamedTuple):
+    """What a relighting would take."""
+
     download_bytes: int
+    """The size of the models that are not yet on this machine."""
     steps: int | None = None
-    """Of denoising, in all."""
+    """The number of denoising steps in all, if the method denoises."""
     seconds: float | None = None
-    """Roughly, after the download. Known only where it is long: for IC-Light on a CPU."""
+    """Roughly how long it takes after the download. It is known only where it is long: for IC-Light on a CPU."""
 
 
 def ic_light_cpu_seconds(settings: ICLightSettings, model: Model, aspect: float) -> float:

@@ -15,10 +15,22 @@ from chromeball.relighting.composite import blank, fill
 
 
 def mix(pictures: Sequence[Plate | PhotoSource], weights: Sequence[float | Sequence[float]] | None = None) -> Plate:
-    """The sum, in linear light, of pictures of one subject, each times its weight: a number or an RGB colour.
+    """Adds up pictures of one subject under different lights, in linear light.
 
-    It is exact for linear pictures; 8-bit ones have lost whatever was clipped. Alpha is the first picture's.
-    Arrays and tensors of floats are linear, as a result's `pixels` are.
+    The sum is exact for linear pictures. Those of 8 bits have lost whatever was clipped.
+
+    Parameters
+    ----------
+    pictures
+        Results of `relight`, or any pictures of one size. Arrays and tensors of floats are linear, as a
+        result's `pixels` are.
+    weights
+        A factor for each picture, as one number or as linear RGB. By default each is 1.
+
+    Returns
+    -------
+    Plate
+        The sum in linear light, with the first picture's alpha.
     """
     stacked = isinstance(pictures, np.ndarray | torch.Tensor) and pictures.ndim == 4
     require(stacked or isinstance(pictures, list | tuple), "mix takes a list of pictures, such as [key, fill]")

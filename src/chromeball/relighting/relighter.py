@@ -38,15 +38,27 @@ _INPUTS = ("background", "probe", "checkpoint", "matte", "normals", "albedo")
 
 
 class Relighter:
-    """Loads each model at its first use, and keeps it. Of IC-Light's three and trained ones, it keeps the last.
+    """Relights any number of pictures, and loads each model only once.
 
-    Threads may share one. They take turns at the models, and each gets the result that it would get alone.
+    Of IC-Light's three models and the trained ones, it keeps the last that it used. Threads may share a
+    `Relighter`. They take turns at the models, and each gets the result that it would get alone.
+
+    Parameters
+    ----------
+    device
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
+    models
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
+    base
+        A Stable Diffusion 1.5 checkpoint to put under IC-Light, as a hub id or a folder in diffusers'
+        layout.
+    compile
+        Compile IC-Light's models, which pays only over many pictures.
     """
 
     def __init__(
         self, device: str | None = None, models: OptionalPath = None, base: OptionalPath = None, compile: bool = False
     ) -> None:
-        """`models` is a folder in the hub's place, and `base` another Stable Diffusion 1.5 under IC-Light."""
         self.device = choose_device(device)
         self.models = None if models is None else Path(models)
         self.base = None if base is None else str(base)
@@ -64,9 +76,27 @@ class Relighter:
         force: bool = False,
         **options: Unpack[RelightOptions],
     ) -> Plate:
-        """The subject in new light, saved as well if there is an `output` file or folder.
+        """Puts a subject in new light.
 
-        `RelightSettings` describes the options. Angles are in degrees, and sizes in pixels.
+        Parameters
+        ----------
+        subject
+            The picture, as a path, bytes, an open file, a Pillow image, an array or a tensor. Its alpha is the
+            matte. Without one, a model finds the subject.
+        prompt
+            The subject and its light in words, for IC-Light.
+        output
+            A file or folder to save the picture to. By default it is not saved.
+        force
+            Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+            kept.
+        **options
+            The light, the method and its options: the fields of `RelightSettings`.
+
+        Returns
+        -------
+        Plate
+            The relit picture.
         """
         settings, asked = self._settings(prompt, options), options.get("method", "auto")
         method, suffix = self._method(settings), Path(output or "").suffix.lower()
@@ -85,7 +115,22 @@ class Relighter:
             return replace(result, path=path and result.save(path, force))
 
     def cost(self, subject: PhotoSource, prompt: str | None = "", **options: Unpack[RelightOptions]) -> Cost:
-        """What the same call would download, and how long it would take. It loads no model."""
+        """Says what the same call would download, and how long it would take. It loads no model.
+
+        Parameters
+        ----------
+        subject
+            The picture that would be relit.
+        prompt
+            The subject and its light in words, for IC-Light.
+        **options
+            The fields of `RelightSettings`.
+
+        Returns
+        -------
+        Cost
+            The download in bytes, the denoising steps, and the seconds.
+        """
         settings = self._settings(prompt, options)
         method, read = self._method(settings), read_relit_subject(subject, settings.matte)
         matting = matte_checkpoints() if needs_matte(read, settings.matte) else []
@@ -108,9 +153,32 @@ class Relighter:
         raw: bool = False,
         **options: Unpack[ICLightOptions],
     ) -> Plate:
-        """A normal map of the subject's size, holding (n + 1) / 2. `ICLightSettings` describes the options.
+        """Blends four relightings of a subject into a normal map.
 
-        `lit` gives four pictures, lit from the left, right, bottom and top, in place of IC-Light's.
+        Parameters
+        ----------
+        subject
+            The picture, as a path, bytes, an open file, a Pillow image, an array or a tensor.
+        prompt
+            The subject in words.
+        output
+            A `.png` file or a folder to save the map to. By default it is not saved.
+        force
+            Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+            kept.
+        matte
+            A picture that is white on the subject. By default, the subject's alpha, or else a model's matte.
+        lit
+            Four pictures, lit from the left, right, bottom and top, to use in place of IC-Light's.
+        raw
+            Give the IC-Light authors' own map, at the size of the second pass.
+        **options
+            IC-Light's options: the fields of `ICLightSettings`.
+
+        Returns
+        -------
+        Plate
+            A map of the subject's size that holds (n + 1) / 2, with +X right, +Y up and +Z towards the viewer.
         """
         prompt = "" if prompt is None else prompt
         require_text(prompt=prompt)
@@ -132,6 +200,7 @@ class Relighter:
 
     @cached_property
     def matting(self) -> Matting:
+        """The model that finds a subject which has no matte."""
         return Matting(self.models)
 
     def _settings(self, prompt: str | None, options: RelightOptions) -> RelightSettings:
@@ -197,7 +266,43 @@ def relight(
     compile: bool = False,
     **options: Unpack[RelightOptions],
 ) -> Plate:
-    """One call of a new `Relighter`. For several pictures, keep one, which loads its models once."""
+    """Puts a subject in new light: by prompt, from a side, from a probe, or standing in a background.
+
+    For several pictures, make a `Relighter`, which loads its models once.
+
+    Parameters
+    ----------
+    subject
+        The picture, as a path, bytes, an open file, a Pillow image, an array or a tensor. Its alpha is the
+        matte. Without one, a model finds the subject.
+    prompt
+        The subject and its light in words, for IC-Light.
+    output
+        A file or folder to save the picture to. By default it is not saved.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    device
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
+    models
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
+    base
+        A Stable Diffusion 1.5 checkpoint to put under IC-Light, as a hub id or a folder in diffusers'
+        layout.
+    compile
+        Compile IC-Light's models, which pays only over many pictures.
+    **options
+        The light, the method and its options: the fields of `RelightSettings`.
+
+    Returns
+    -------
+    Plate
+        The relit picture.
+
+    Examples
+    --------
+    >>> chromeball.relight("vase.png", probe="street.exr", method="physical", output="relit.png")
+    """
     return Relighter(device, models, base, compile)(subject, prompt, output, force, **options)
 
 
@@ -216,6 +321,41 @@ def normals(
     compile: bool = False,
     **options: Unpack[ICLightOptions],
 ) -> Plate:
-    """One call of a new `Relighter`'s `normals`."""
+    """Blends four relightings of a subject into a normal map.
+
+    Parameters
+    ----------
+    subject
+        The picture, as a path, bytes, an open file, a Pillow image, an array or a tensor.
+    prompt
+        The subject in words.
+    output
+        A `.png` file or a folder to save the map to. By default it is not saved.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    matte
+        A picture that is white on the subject. By default, the subject's alpha, or else a model's matte.
+    lit
+        Four pictures, lit from the left, right, bottom and top, to use in place of IC-Light's.
+    raw
+        Give the IC-Light authors' own map, at the size of the second pass.
+    device
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
+    models
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
+    base
+        A Stable Diffusion 1.5 checkpoint to put under IC-Light, as a hub id or a folder in diffusers'
+        layout.
+    compile
+        Compile IC-Light's models, which pays only over many pictures.
+    **options
+        IC-Light's options: the fields of `ICLightSettings`.
+
+    Returns
+    -------
+    Plate
+        A map of the subject's size that holds (n + 1) / 2, with +X right, +Y up and +Z towards the viewer.
+    """
     relighter = Relighter(device, models, base, compile)
     return relighter.normals(subject, prompt, output, force, matte=matte, lit=lit, raw=raw, **options)

@@ -22,27 +22,29 @@ LONGEST_SIDE = 2048
 
 @dataclass(frozen=True, kw_only=True)
 class ICLightSettings:
-    """IC-Light's two passes. The defaults are the authors'."""
+    """The options of IC-Light's two passes. The defaults are the authors'."""
 
     size: str | float | Size | None = None
-    """WxH of IC-Light's first pass, in multiples of 8; by default as many pixels as 512x640, in the subject's shape.
-    For `physical`, one number: the subject's longer side in metres, as it stands in the background."""
+    """The size of IC-Light's first pass in pixels, as WxH in multiples of 8.
+    By default it has the subject's shape, and as many pixels as 512x640. For `physical`, give one number:
+    the subject's longer side in metres, as it stands in the background.
+    """
     seed: int = 12345
-    """The same seed draws the same noise on any device."""
+    """The seed of the noise. The same seed draws the same noise on any device."""
     steps: int | None = None
-    """Of each pass. By default 25, or 20 with fbc, or 28 with a Flux checkpoint."""
+    """The number of denoising steps in each pass. By default 25, or 20 with fbc, or 28 with a Flux checkpoint."""
     guidance: float | None = None
     """The classifier-free guidance scale. By default 2, or 7 with fbc."""
     added_prompt: str = "best quality"
-    """Follows the prompt."""
+    """The words that are added to the end of the prompt."""
     negative_prompt: str = "lowres, bad anatomy, bad hands, cropped, worst quality"
-    """The prompt of the unguided branch."""
+    """The prompt that guidance steers away from."""
     lowres_denoise: float = 0.9
-    """How far the first pass may depart from the gradient that stands for --light."""
+    """How far the first pass may depart from the gradient that stands for --light, from 0.1 to 1."""
     highres_scale: float = 1.5
-    """The second pass's size over the first's."""
+    """The size of the second pass, as a multiple of the first's."""
     highres_denoise: float = 0.5
-    """How far the second pass may depart from the first."""
+    """How far the second pass may depart from the first, from 0.1 to 1."""
 
     def __post_init__(self) -> None:
         use_plain_numbers(self)
@@ -83,14 +85,16 @@ class ICLightSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Material:
-    """As Blender's Principled BSDF names them."""
+    """The subject's surface for `physical`, in the terms of Blender's Principled BSDF."""
 
     roughness: float = 0.5
-    """From 0.1 to 1. GGX's alpha is its square."""
+    """The subject's roughness for `physical`, from 0.1 to 1. GGX's alpha is its square."""
     specular: float = 0.5
-    """0.5 reflects 4% head-on, like skin or plastic; 0 is Lambertian."""
+    """The subject's specular level for `physical`.
+    At 0.5 it reflects 4% head-on, like skin or plastic, and at 0 it is Lambertian.
+    """
     metallic: float = 0.0
-    """At 1, the albedo colours the reflection and nothing is diffuse."""
+    """How metallic the subject is, for `physical`. At 1 the albedo colours the reflection, and nothing is diffuse."""
 
     def __post_init__(self) -> None:
         check_ranges(self, {"roughness": (0.1, 1.0), "specular": (0.0, 1.0), "metallic": (0.0, 1.0)})
@@ -101,10 +105,12 @@ class _Inputs:
     """A picture is a path, a Pillow image or an array, and a probe is a `Probe` or a path."""
 
     method: MethodName = "auto"
-    """`ic-light` redraws the subject; `physical` computes its shading, in seconds. `auto` takes `physical` on a CPU,
-    unless there is a prompt or another of IC-Light's options."""
+    """The method that relights.
+    `ic-light` redraws the subject, and `physical` computes its shading in seconds. `auto` takes `physical`
+    on a CPU, unless there is a prompt or another of IC-Light's options.
+    """
     prompt: str = ""
-    """The subject and its light, such as "a vase, sunshine from a window". It may be long, or empty."""
+    """The subject and its light in words, such as "a vase, sunshine from a window". It may be long, or empty."""
     light: AnySide | None = None
     """The side that the light comes from. By default the prompt decides. Front and back need `physical`."""
     background: Any = None
@@ -114,34 +120,40 @@ class _Inputs:
     checkpoint: Any = None
     """A folder that `train relight` wrote. Its model takes IC-Light's place, and reads the probe's map itself."""
     turn: float = 0.0
-    """Degrees to turn the probe to the right."""
+    """The angle in degrees to turn the probe to the right by."""
     strength: float = 1.0
-    """A factor on the probe."""
+    """A factor on the probe's brightness."""
     matte: Any = None
-    """A picture that is white on the subject, or auto for the model's."""
+    """A picture that is white on the subject, or `auto` to have a model find the subject."""
     cutout: bool | None = None
     """Keep the matte as alpha, with no background. By default, only `physical` does, for a picture with alpha."""
     raw: bool = False
-    """IC-Light's own picture, at the second pass's size."""
+    """Give IC-Light's own picture, at the size of its second pass."""
     model: Model | None = None
-    """By default fbc with a background or a probe, and else fc. fcon is fc trained with offset noise."""
+    """The IC-Light model to run.
+    By default it is fbc with a background or a probe, and else fc. fcon is fc trained with offset noise.
+    """
     normals: Any = None
-    """For `physical`: a normal pass in the camera's space. By default it is estimated."""
+    """The subject's normal pass in the camera's space, for `physical`. By default it is estimated."""
     albedo: Any = None
-    """For `physical`: an albedo pass. By default it is estimated."""
+    """The subject's albedo pass, for `physical`. By default it is estimated."""
     surfaces: SurfaceModel = "scene"
-    """For `physical`: what estimates them. `scene` comes with chromeball, and `marigold` is a download."""
+    """The model that estimates normals and albedo for `physical`. `scene` is built in, and `marigold` is a download."""
     at: tuple[float, float] | None = None
-    """For `physical`: the background's pixel, right and down, that the subject stands on. By default, open ground."""
+    """The background's pixel, counted right and down, that `physical` stands the subject on.
+    By default, open ground.
+    """
     scale: float | None = None
-    """For `physical`: a factor on the subject's pixels in the background, in place of --size."""
+    """A factor on the subject's size in pixels when `physical` stands it in a background, in place of --size."""
     fov: float | None = None
-    """For `physical`: degrees across the longer side. By default from EXIF; else the subject is far away."""
+    """The field of view in degrees across the longer side, for `physical`.
+    By default it is read from EXIF, or else the subject is taken to be far away.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class RelightSettings(Material, ICLightSettings, _Inputs):
-    """All the options of one relighting."""
+    """The options of one relighting. `relight` and `Relighter` take each field as a keyword."""
 
     def __post_init__(self) -> None:
         ICLightSettings.__post_init__(self)

@@ -13,34 +13,34 @@ Precision = Literal["auto", "no", "fp16", "bf16"]
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """A recipe subclasses this, with its paper's defaults and its own options."""
+    """The options of every training run. A recipe subclasses this, with its paper's defaults and its own options."""
 
     steps: int = 1000
-    """Updates in all. A finished run goes on if this is raised."""
+    """The number of updates in all. A finished run goes on if this is raised."""
     learning_rate: float = 1e-5
-    """AdamW's, constant."""
+    """The learning rate of AdamW, which stays constant."""
     batch_size: int = 1
-    """Samples that each process takes at once."""
+    """The number of samples that each process takes at once."""
     accumulation: int = 1
-    """Batches that each process adds up for one update."""
+    """The number of batches that each process adds up for one update."""
     clip: float = 1.0
-    """The gradient's greatest norm. Zero leaves it unclipped."""
+    """The norm to which the gradient is clipped. Zero leaves it unclipped."""
     weight_decay: float = 0.01
-    """AdamW's."""
+    """The weight decay of AdamW."""
     seed: int = 0
-    """Of the new weights, the order of the samples, and the noise."""
+    """The seed of the new weights, the order of the samples, and the noise."""
     mixed_precision: Precision = "auto"
-    """`auto` takes half precision on CUDA only. Trained weights stay float32."""
+    """The precision to compute in. `auto` takes half precision on CUDA only. Trained weights stay float32."""
     gradient_checkpointing: bool = True
     """Recompute activations, which saves memory and costs time."""
     checkpoint_every: int = 250
-    """Steps between checkpoints."""
+    """The number of steps between checkpoints."""
     sample_every: int = 500
-    """Steps between sample pictures. Zero makes none."""
+    """The number of steps between sample pictures. Zero makes none."""
     device: str | None = None
-    """cpu, cuda, cuda:N or mps. By default, the best one here."""
+    """The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available."""
     models: Path | None = None
-    """A folder whose OWNER/NAME subfolders take the hub's place."""
+    """A folder of models in OWNER/NAME subfolders, which are used in place of downloads."""
 
     def __post_init__(self) -> None:
         use_plain_numbers(self)

@@ -37,7 +37,29 @@ def exposure_dataset(
     shard: str | None = None,
     **options: Unpack[CropOptions],
 ) -> Path:
-    """Makes, or finishes, a dataset for `train_exposure` from folders of panoramas. Keywords are those of `Crops`."""
+    """Crops panoramas and renders a chrome ball in each crop, for `train_exposure`. Repeat the call to resume.
+
+    Parameters
+    ----------
+    panoramas
+        One or more folders of level `.exr` or `.hdr` panoramas. Training draws equally from each folder.
+    output
+        A new or empty folder for the dataset.
+    scheduler
+        The address of a Dask cluster to run on. Its workers must see the same files at the same paths.
+    workers
+        The number of worker processes to start on this machine, each with a GPU of its own if there are
+        enough.
+    shard
+        Do only part `"I/N"` of the job, with I from 0 to N-1, as one task of a Slurm array.
+    **options
+        The fields of `Crops`.
+
+    Returns
+    -------
+    Path
+        The dataset's folder.
+    """
     settings = Crops(**options)
     sources = gather(panoramas, find_panoramas)
     require_extra("finding duplicates", "train", "imagehash")

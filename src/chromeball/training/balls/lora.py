@@ -14,12 +14,42 @@ from chromeball.training.dataset import Dataset
 def train_exposure(
     data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Unpack[LoraOptions]
 ) -> Path:
-    """Trains, or resumes, in a folder, and gives the LoRA's path. Keywords are those of `ExposureTraining`."""
+    """Trains an Exposure LoRA, for `Estimator(exposure_lora=...)`. Repeat the call to resume.
+
+    Parameters
+    ----------
+    data
+        A folder that `exposure_dataset` made.
+    output
+        A folder for the LoRA, the checkpoint, the losses and the sample pictures.
+    **options
+        The fields of `ExposureTraining`.
+
+    Returns
+    -------
+    Path
+        The LoRA's file.
+    """
     return _train("exposure", Path(data), Path(output), ExposureTraining(**options))
 
 
 def train_turbo(data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Unpack[LoraOptions]) -> Path:
-    """As `train_exposure`, with the keywords of `TurboTraining`."""
+    """Trains a Turbo LoRA, for `Estimator(turbo_lora=...)`. Repeat the call to resume.
+
+    Parameters
+    ----------
+    data
+        A folder that `turbo_dataset` made.
+    output
+        A folder for the LoRA, the checkpoint, the losses and the sample pictures.
+    **options
+        The fields of `TurboTraining`.
+
+    Returns
+    -------
+    Path
+        The LoRA's file.
+    """
     return _train("turbo", Path(data), Path(output), TurboTraining(**options))
 
 

@@ -11,20 +11,25 @@ from chromeball.training.settings import Training
 
 @dataclass(frozen=True, kw_only=True)
 class Crops:
+    """The options of `exposure_dataset`."""
+
     crops: int = 8
-    """Of each panorama, evenly around the horizon, each at an exposure of its own."""
+    """The number of crops from each panorama. They lie evenly around the horizon, each at its own exposure."""
     canvas: int = Settings.canvas
-    """Pixels along a crop."""
+    """The side of each square crop in pixels."""
     ball_size: int | None = None
-    """The ball's diameter on the canvas. By default, a quarter of it."""
+    """The ball's diameter in pixels. By default, a quarter of the canvas."""
     fov: float = 60.0
-    """Degrees across a crop."""
+    """The field of view of each crop in degrees."""
     darkest_ev: float = -5.0
-    """Exposures are drawn evenly from here to 0."""
+    """The darkest exposure of a ball, in stops. Exposures are drawn evenly from there to 0."""
     duplicate_distance: int = 6
-    """Panoramas whose 64-bit perceptual hashes differ in no more bits are duplicates. -1 keeps them all."""
+    """The most bits in which two panoramas' 64-bit perceptual hashes may differ for them to count as
+    duplicates.
+    With -1, all are kept.
+    """
     seed: int = 0
-    """Of the exposures."""
+    """The seed of the random exposures."""
 
     def __post_init__(self) -> None:
         check_ranges(
@@ -58,18 +63,20 @@ class LoraOptions(TrainingOptions, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class ExposureTraining(Training):
+    """The options of `train_exposure`."""
+
     steps: int = 2500
     accumulation: int = 4
     rank: int = 4
-    """Of the LoRA."""
+    """The rank of the LoRA."""
     timesteps: tuple[int, int] = (900, 999)
-    """The lowest and the highest that are trained on."""
+    """The lowest and the highest timestep to train on, from 0 to 999."""
     prompt: str = Settings.prompt
-    """The prompt at EV 0."""
+    """The prompt that describes the ball at EV 0."""
     dark_prompt: str = Settings.dark_prompt
-    """The prompt at EV -5; other exposures interpolate the two."""
+    """The prompt that describes the ball at EV -5. Other exposures blend it with the prompt at EV 0."""
     base: str | None = None
-    """Another SDXL, as a hub id or a folder in diffusers' layout."""
+    """An SDXL checkpoint to use in place of the published one, as a hub id or a folder in diffusers' layout."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,6 +94,8 @@ class ExposureTraining(Training):
 
 @dataclass(frozen=True, kw_only=True)
 class TurboTraining(ExposureTraining):
+    """The options of `train_turbo`: those of `ExposureTraining`, with other defaults."""
+
     steps: int = 230_000
     learning_rate: float = 4e-4
     batch_size: int = 4

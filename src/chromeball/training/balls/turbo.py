@@ -39,9 +39,30 @@ def turbo_dataset(
     shard: str | None = None,
     **keywords: Unpack[EstimatorOptions],
 ) -> Path:
-    """Makes, or finishes, a dataset for `train_turbo` from folders of photos, which training then draws on equally.
+    """Paints median balls into photos by the `iterative` method, for `train_turbo`. Repeat the call to resume.
 
-    `photos` takes only that many, evenly from the folders. Other keywords are those of `Settings`, for `iterative`.
+    Parameters
+    ----------
+    sources
+        One or more folders of photos. Training draws equally from each folder.
+    output
+        A new or empty folder for the dataset.
+    photos
+        The number of photos to take, evenly from the folders. By default, all of them.
+    scheduler
+        The address of a Dask cluster to run on. Its workers must see the same files at the same paths.
+    workers
+        The number of worker processes to start on this machine, each with a GPU of its own if there are
+        enough.
+    shard
+        Do only part `"I/N"` of the job, with I from 0 to N-1, as one task of a Slurm array.
+    **keywords
+        The options of `iterative`: the fields of `Settings`.
+
+    Returns
+    -------
+    Path
+        The dataset's folder.
     """
     options = Settings(method="iterative", **keywords)  # type: ignore[arg-type]
     _, parts = ParallelOptions(shard=shard).part

@@ -11,20 +11,22 @@ from chromeball.training.settings import Training
 
 @dataclass(frozen=True, kw_only=True)
 class InstantTraining(Training):
+    """The options of `train_instant`."""
+
     assets: Path | None = None
     """A folder of .glb meshes and .jpg or .png textures for the rendered scenes. Without it they use our own."""
     photos: int = 4096
-    """How many photos to render. A thousand take 0.37 GB of disk, and as much of the device's memory."""
+    """The number of photos to render. A thousand take 0.37 GB of disk, and as much of the device's memory."""
     from_scratch: bool = False
     """Start from the published DINOv2 alone, and not from the shipped head. It needs a GPU and many more steps."""
     steps: int = 500
-    """Updates in all."""
+    """The number of updates in all."""
     batch_size: int = 16
-    """Photos in each update."""
+    """The number of photos in each update."""
     learning_rate: float = 1e-4
-    """AdamW's, at its peak."""
+    """The learning rate of AdamW at its peak."""
     weight_decay: float = 0.05
-    """AdamW's."""
+    """The weight decay of AdamW."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

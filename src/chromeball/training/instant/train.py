@@ -36,10 +36,25 @@ def train_instant(
     force: bool = False,
     **options: Unpack[InstantOptions],
 ) -> Path:
-    """Writes `output/head.safetensors`, for `Estimator(head=...)`, and gives its path. Repeat the call to resume.
+    """Trains a head for `instant`, for `Estimator(head=...)`. Repeat the call to resume.
 
-    `panoramas` is a folder of level ones. `workers` is how many processes render, and `force` replaces a head that is
-    there. The other keywords are those of `InstantTraining`.
+    Parameters
+    ----------
+    panoramas
+        A folder of level `.exr` or `.hdr` panoramas.
+    output
+        A folder for `head.safetensors`, the rendered photos and the run.
+    workers
+        The number of processes that render the photos.
+    force
+        Replace a head that is already there.
+    **options
+        The fields of `InstantTraining`.
+
+    Returns
+    -------
+    Path
+        The head's file.
     """
     settings = InstantTraining(**options)
     require_extra("training instant", "train", "embreex", "trimesh")

@@ -47,10 +47,39 @@ def relight_dataset(
     shard: str | None = None,
     **options: Unpack[EstimatorOptions],
 ) -> Path:
-    """Makes or resumes a dataset from a folder of photos, of subjects under known lights, or of both.
+    """Makes pairs of pictures, with their maps, for `train_relight`. Repeat the call to resume.
 
-    `Pairing` describes the first four keywords; `size` is in pixels. `method` and `options` are the `Estimator`'s,
-    for the chrome ball, and `auto` always means `turbo`.
+    Parameters
+    ----------
+    source
+        A folder of photos, of subjects under known lights, or of both.
+    output
+        A folder for the shards and `contact-sheet.png`.
+    size
+        The side of each sample in pixels.
+    repeats
+        The number of samples from each picture.
+    shadows
+        A folder of pictures of shadows, white where lit. By default they are generated.
+    ball_share
+        The share of photos whose map comes from a chrome ball, and not from normals. By default it is 0.3,
+        or 0 for photos that have both a normal and an albedo pass.
+    method
+        The method that makes the maps which do not come from normals. `auto` means `turbo` here.
+    scheduler
+        The address of a Dask cluster to run on. Its workers must see the same files at the same paths.
+    workers
+        The number of worker processes to start on this machine, each with a GPU of its own if there are
+        enough.
+    shard
+        Do only part `"I/N"` of the job, with I from 0 to N-1, as one task of a Slurm array.
+    **options
+        The estimator's options: the fields of `Settings`.
+
+    Returns
+    -------
+    Path
+        The dataset's folder.
     """
     source, output = Path(source), Path(output)
     pairing = Pairing(size=size, repeats=repeats, shadows=shadows, ball_share=ball_share)

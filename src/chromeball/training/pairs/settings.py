@@ -9,14 +9,18 @@ from chromeball.estimators.settings import check_ranges
 
 @dataclass(frozen=True, kw_only=True)
 class Pairing:
+    """The options that shape the samples of `relight_dataset`."""
+
     size: int = 512
-    """Pixels along each sample, which is the central square of its picture."""
+    """The side of each sample in pixels. A sample is the central square of its picture."""
     repeats: int = 1
-    """Samples from each picture, each with another degraded picture and split."""
+    """The number of samples from each picture. Each has its own degraded picture, and its own split of the light."""
     shadows: Path | None = None
     """A folder of pictures of shadows, white where lit. By default, they are generated."""
     ball_share: float | None = None
-    """The share of photos whose map comes from the chrome ball: 0.3, or 0 for those that have both passes."""
+    """The share of photos whose map comes from a chrome ball, and not from normals.
+    By default it is 0.3, or 0 for photos that have both a normal and an albedo pass.
+    """
 
     def __post_init__(self) -> None:
         use_plain_numbers(self)

@@ -36,7 +36,22 @@ _SHOWN = 4
 def train_relight(
     data: str | os.PathLike[str], output: str | os.PathLike[str], **options: Unpack[RelightTrainingOptions]
 ) -> Path:
-    """Trains, or resumes, on what `relight_dataset` made. Gives the checkpoint. Options are `RelightTraining`'s."""
+    """Trains a relighter that reads a probe's map, for `relight(checkpoint=...)`. Repeat the call to resume.
+
+    Parameters
+    ----------
+    data
+        A folder that `relight_dataset` made.
+    output
+        A folder for the run and for `relighter.safetensors`.
+    **options
+        The fields of `RelightTraining`.
+
+    Returns
+    -------
+    Path
+        The relighter's file.
+    """
     settings, folder = RelightTraining(**options), Path(output)
     dataset = Dataset(Path(data), "relight")
     plan = stages(settings, available=len(dataset[0]["target.png"]))

@@ -15,22 +15,28 @@ FLUX_SIZE = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class RelightTraining(Training):
+    """The options of `train_relight`."""
+
     steps: int = 10_000
-    """Updates in all. A finished run goes on if this is raised."""
+    """The number of updates in all. A finished run goes on if this is raised."""
     batch_size: int = 4
-    """Samples that each process takes at once. Flux's joint stages take a half, and then a quarter."""
+    """The number of samples that each process takes at once. Flux's joint stages take a half, and then a quarter."""
     family: Family = "sd15"
-    """What to start from: Stable Diffusion 1.5, or Flux.1-dev."""
+    """The family of the model to start from: Stable Diffusion 1.5, or Flux.1-dev."""
     base: str | None = None
-    """Another model of that family, as a hub id or a folder in diffusers' layout."""
+    """A checkpoint to start from in place of the family's published one, as a hub id or a folder in diffusers'
+    layout.
+    """
     consistency: float = 0.1
     """The weight of the light-transport consistency loss. Zero also skips its two passes."""
     size: int | None = None
-    """The side of the pictures. By default the dataset's, or 1024 for Flux, which warms up at half of this."""
+    """The side of the pictures in pixels.
+    By default it is the dataset's, or 1024 for Flux, which warms up at half of this.
+    """
     encoder_width: int = 4096
-    """Of the map encoder's hidden layers."""
+    """The width of the map encoder's hidden layers."""
     stage_steps: int | None = None
-    """For Flux: the updates in each of the four stages before the last. By default a fifth of --steps."""
+    """The number of updates in each of Flux's four stages before the last. By default, a fifth of --steps."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
