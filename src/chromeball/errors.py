@@ -10,7 +10,10 @@ _ALLOCATOR_FAILURES = ("DefaultCPUAllocator:", "MPS backend out of memory")
 
 
 class ChromeballError(Exception):
-    """A failure with a cause outside the program. Its message is one line: what, why, and the way out."""
+    """A failure with a cause outside the program, such as a bad file or option, or a lack of memory.
+
+    Its message is one line that says what failed, why, and the way out.
+    """
 
 
 class OutOfMemory(ChromeballError):

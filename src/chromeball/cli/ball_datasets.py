@@ -34,7 +34,7 @@ class PaintingOptions(Options):
     turbo_lora_scale: _Absent = Settings.turbo_lora_scale
     swap_timestep: _Absent = Settings.swap_timestep
     seed: int = 0
-    """Of the balls, and of the choice of photos."""
+    """The seed of the balls' noise, and of the choice of photos."""
 
 
 def exposure(
@@ -45,7 +45,7 @@ def exposure(
     Parameters
     ----------
     panoramas
-        Folders of level .exr or .hdr panoramas. Training draws equally from each folder.
+        The folders of level .exr or .hdr panoramas. Training draws equally from each folder.
     output
         A new or empty folder for the dataset.
     """
@@ -67,11 +67,11 @@ def turbo(
     Parameters
     ----------
     sources
-        Folders of photos, such as one of indoor and one of outdoor scenes. Training draws equally from each.
+        The folders of photos, such as one of indoor and one of outdoor scenes. Training draws equally from each.
     output
         A new or empty folder for the dataset.
     photos
-        Take only this many, evenly from the folders.
+        Take only this many photos, evenly from the folders.
     """
     settings = keywords(options) | asdict(cluster or Cluster())
     print(chromeball.turbo_dataset(expand_wildcards(sources), output, photos=photos, **settings))

@@ -26,7 +26,7 @@ def exposure(data: Path, /, *, output: Folder, options: ExposureOptions | None =
     Parameters
     ----------
     data
-        A folder from `chromeball dataset exposure`.
+        A folder that `chromeball dataset exposure` made.
     output
         A folder for pytorch_lora_weights.safetensors, the checkpoint, the losses and the sample pictures.
     """
@@ -39,7 +39,7 @@ def turbo(data: Path, /, *, output: Folder, options: TurboOptions | None = None)
     Parameters
     ----------
     data
-        A folder from `chromeball dataset turbo`.
+        A folder that `chromeball dataset turbo` made.
     output
         A folder for pytorch_lora_weights.safetensors, the checkpoint, the losses and the sample pictures.
     """

@@ -23,9 +23,9 @@ def edit(
     Parameters
     ----------
     probe
-        A probe, or any 2:1 .exr or .hdr panorama.
+        The probe to correct, or any 2:1 .exr or .hdr panorama.
     output
-        An .exr or .hdr file, or a folder. By default the probe is edited in place.
+        The .exr or .hdr file, or the folder, to save to. By default the probe is edited in place.
     photo
         The photo that points refer to. It is found unaided if it lies beside the probe.
     undo

@@ -21,7 +21,10 @@ class MethodOptions(Options):
 @dataclass(frozen=True, kw_only=True)
 class EstimateCorrections(Corrections):
     strength: float | None = None
-    """A factor on all the light. For iterative, turbo-sdedit and turbo-pred: how much of a ball is redrawn (0.8)."""
+    """A factor on all the light.
+    For iterative, turbo-sdedit and turbo-pred it is instead the share of the steps that paint over an
+    earlier ball, 0.8 by default.
+    """
 
 
 def estimate(
@@ -47,26 +50,26 @@ def estimate(
     Parameters
     ----------
     photos
-        Photos, clips, image sequences such as shot.####.exr, or folders. A folder also gets a table,
-        chromeball.jsonl, and a rerun skips what is finished.
+        The photos, clips, image sequences such as shot.####.exr, or folders of them. A folder also gets a
+        table, chromeball.jsonl, and a rerun skips what is finished.
     output
-        An .exr or .hdr file, or a folder. By default, beside each photo.
+        The .exr or .hdr file, or the folder, to save to. By default each probe goes beside its photo.
     together
         Make one probe from all the photos, which show one place.
     poses
-        For --together: the cameras, as a transforms.json or a COLMAP model's folder.
+        The cameras of the photos for --together, as a transforms.json or a COLMAP model's folder.
     sequence
         Take numbered pictures, or a folder of them, as the frames of a clip.
     preview
         Also write NAME_preview.png: the photo with its horizon, key light and shadows, the map, and three balls.
     keep_balls
-        A folder for the painted balls.
+        A folder in which to keep the painted balls.
     position
         Where to paint the ball, as X,Y in shares of the photo's width and height. Several give several probes.
     table_only
         Write only the table: each photo's key light and spherical harmonics, with no maps.
     batch_size
-        For instant: photos in one pass. By default, 8 on a CPU and 32 on a GPU.
+        The number of photos that `instant` takes in one pass. By default, 8 on a CPU and 32 on a GPU.
     force
         Replace any file that is in the way.
     """

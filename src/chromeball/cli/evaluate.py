@@ -27,9 +27,9 @@ def evaluate(
     predictions
         A folder of maps named SCENE__yawDDD.exr, to score in place of a method.
     protocol
-        `composite` scores what a composite shows. The others are the DiffusionLight paper's.
+        The way to score. `composite` scores what a composite shows, and the others are the DiffusionLight paper's.
     views
-        Photos of each panorama. By default 4, but 10 for sphere-array and 1 for random-camera.
+        The number of photos to cut from each panorama. By default 4, but 10 for sphere-array and 1 for random-camera.
     output
         A folder for scores.json, rows.csv, sheet.png and the input photos.
     json

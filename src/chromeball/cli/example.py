@@ -9,7 +9,7 @@ def example(*, output: Output = None, force: bool = False) -> None:
     Parameters
     ----------
     output
-        A .png file; example.png by default.
+        The .png file to save to. By default, example.png.
     force
         Replace any file that is in the way.
     """

@@ -26,11 +26,11 @@ def export(
     Parameters
     ----------
     probe
-        A probe, or any 2:1 .exr or .hdr panorama.
+        The probe to export, or any 2:1 .exr or .hdr panorama.
     to
-        The program or format.
+        The program or format to write for.
     output
-        The main file, or a folder. By default the files go beside the probe.
+        The main file, or the folder, to save to. By default the files go beside the probe.
     photo
         The photo, for the picture's size and any backdrop. It is found unaided if it lies beside the probe.
     up

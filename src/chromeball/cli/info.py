@@ -10,9 +10,9 @@ def info(probe: Path, /, *, json: bool = False) -> None:
     Parameters
     ----------
     probe
-        A probe, or any 2:1 .exr or .hdr panorama.
+        The probe to describe, or any 2:1 .exr or .hdr panorama.
     json
-        Print it as JSON.
+        Print the description as JSON.
     """
     from chromeball.probe.summary import report
 

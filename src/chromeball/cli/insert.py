@@ -37,21 +37,23 @@ def insert(
     Parameters
     ----------
     photo
-        The photo.
+        The photo to stand the object in.
     object
-        A .glb, .gltf, .obj, .ply or .stl file; or chrome, grey or glass for one ball, or balls for all three.
+        The object to insert: a .glb, .gltf, .obj, .ply or .stl file. The words chrome, grey and glass give
+        one ball, and balls gives all three.
     probe
         The light: a probe, or any 2:1 panorama. By default it is estimated from the photo.
     output
-        A .png or .jpg file, or a folder. By default NAME_insert.png beside the photo (.exr for a linear photo).
+        The .png or .jpg file, or the folder, to save to. By default, NAME_insert.png beside the photo, or
+        NAME_insert.exr for a linear photo.
     at
         The pixel to stand on, as X Y from the top left. By default, open ground or a table near the middle.
     size
         The object's longest side, or a ball's diameter, in metres. By default it suits the picture.
     spin
-        Degrees to spin the object, anticlockwise from above.
+        Spin the object by this many degrees, anticlockwise from above.
     up
-        The mesh's up axis.
+        The axis that points up in the mesh's file.
     expose
         Match the light's brightness to the photo. By default, only if the probe was not made from it.
     holdout
@@ -65,11 +67,11 @@ def insert(
     quality
         How many rays to trace.
     method
-        How to estimate the light, as in `estimate`.
+        The method that estimates the light if there is no --probe.
     device
-        cpu, cuda, cuda:N or mps, for the models. By default, the best one here.
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
     models
-        A folder of models, as in `estimate`.
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
     force
         Replace any file that is in the way.
     """

@@ -32,7 +32,7 @@ def instant(
     output
         A folder for head.safetensors, the rendered photos and the run.
     workers
-        Render in this many processes.
+        Render the training photos in this many processes.
     force
         Replace a head that is already there.
     """

@@ -12,6 +12,9 @@ from chromeball.relighting.settings import ICLightSettings
 @dataclass(frozen=True, kw_only=True)
 class Options(ICLightSettings):
     size: str | None = None
+    """The size of IC-Light's first pass in pixels, as WxH in multiples of 8.
+    By default it has the subject's shape, and as many pixels as 512x640.
+    """
 
 
 def normals(
@@ -32,17 +35,17 @@ def normals(
     Parameters
     ----------
     subject
-        The picture. Its alpha is the matte; without one, a model finds the subject.
+        The picture of the subject. Its alpha is the matte; without one, a model finds the subject.
     prompt
-        What the subject is.
+        The subject in words, such as "a stone bust".
     output
-        A .png file, or a folder. By default NAME_normals.png beside the picture.
+        The .png file, or the folder, to save to. By default, NAME_normals.png beside the picture.
     matte
-        A picture that is white on the subject, or auto for the model's.
+        A picture that is white on the subject, or `auto` to have a model find the subject.
     lit
         Your own four pictures, lit from the left, right, bottom and top. Then no model runs.
     raw
-        The authors' own map, at the second pass's size.
+        Give the IC-Light authors' own map, at the size of the second pass.
     force
         Replace any file that is in the way.
     """

@@ -17,13 +17,13 @@ def onnx(
     Parameters
     ----------
     output
-        An .onnx file, or a folder; instant.onnx by default.
+        The .onnx file, or the folder, to save to. By default, instant.onnx.
     page
-        Also write NAME.html, which runs it in a browser and lights a three.js object over the photo.
+        Also write NAME.html, which runs the model in a browser and lights a three.js object over the photo.
     head
-        A head from `chromeball train instant`, in place of the shipped one.
+        A head from `chromeball train instant`, to use in place of the shipped one.
     models
-        A folder whose OWNER/NAME subfolders take the hub's place.
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
     force
         Replace any file that is in the way.
     """

@@ -33,11 +33,11 @@ class Options(Settings):
 @dataclass(frozen=True, kw_only=True)
 class Loading:
     device: str | None = None
-    """cpu, cuda, cuda:N or mps. By default, the best one here."""
+    """The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available."""
     models: Path | None = None
-    """A folder whose OWNER/NAME subfolders take the hub's place."""
+    """A folder of models in OWNER/NAME subfolders, which are used in place of downloads."""
     base: str | None = None
-    """Another Stable Diffusion 1.5 under IC-Light, as a hub id or a folder in diffusers' layout."""
+    """A Stable Diffusion 1.5 checkpoint to put under IC-Light, as a hub id or a folder in diffusers' layout."""
 
 
 @Parameter(name="*", group="Many GPUs and machines")

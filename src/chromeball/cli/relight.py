@@ -39,9 +39,10 @@ def relight(
     Parameters
     ----------
     subject
-        The picture. Its alpha is the matte; without one, a model finds the subject.
+        The picture of the subject. Its alpha is the matte; without one, a model finds the subject.
     output
-        A .png, .jpg or .exr file, or a folder. By default NAME_relit.png beside the picture (.exr for a linear one).
+        The .png, .jpg or .exr file, or the folder, to save to. By default, NAME_relit.png beside the
+        picture, or NAME_relit.exr for a linear picture.
     force
         Replace any file that is in the way.
     """

@@ -20,9 +20,9 @@ class PairingOptions(Pairing):
 @dataclass(frozen=True, kw_only=True)
 class BallOptions(Options):
     method: Literal["instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred"] = "turbo"
-    """What makes the maps that do not come from normals. `instant` needs no GPU."""
+    """The method that makes the maps which do not come from normals. `instant` needs no GPU."""
     seed: int = 0
-    """Of every random choice, and of the models."""
+    """The seed of every random choice, and of the models' noise."""
     normals: Annotated[None, Parameter(parse=False)] = None
     albedo: Annotated[None, Parameter(parse=False)] = None
 

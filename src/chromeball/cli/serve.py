@@ -28,23 +28,23 @@ def serve(
     Parameters
     ----------
     port
-        By default, the first free one from 8000.
+        The port to listen on. By default, the first free one from 8000.
     host
         The address to listen on. Any but this computer's loopback needs a token.
     token
         A secret that clients must send as `Authorization: Bearer TOKEN`.
     max_upload_mb
-        The largest request, in megabytes.
+        The size of the largest request in megabytes.
     max_queue
         The most requests that may be running or waiting.
     method
-        How to estimate the light, as in `estimate`.
+        The method that estimates the light. `chromeball estimate --help` says how `auto` chooses.
     width
-        Of the estimated maps, in texels.
+        The width of the estimated maps in texels.
     device
-        cpu, cuda, cuda:N or mps. By default, the best one here.
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
     models
-        A folder of models, as in `estimate`.
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
     """
     service = chromeball.open_service(
         port,

@@ -5,13 +5,14 @@ from cyclopts import Parameter
 
 import chromeball
 from chromeball.cli.serve import announce_and_wait
+from chromeball.estimators.settings import Method
 
 
 def studio(
     *,
     port: int | None = None,
     browser: Annotated[bool, Parameter(negative="--no-browser")] = True,
-    method: str = "auto",
+    method: Method = "auto",
     device: str | None = None,
     models: Path | None = None,
 ) -> None:
@@ -20,15 +21,15 @@ def studio(
     Parameters
     ----------
     port
-        By default, the first free one from 7860.
+        The port to listen on. By default, the first free one from 7860.
     browser
         Open the page in the default browser.
     method
-        How to estimate the light, as in `estimate`.
+        The method that estimates the light. `chromeball estimate --help` says how `auto` chooses.
     device
-        cpu, cuda, cuda:N or mps. By default, the best one here.
+        The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
     models
-        A folder of models, as in `estimate`.
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
     """
     with chromeball.open_studio(port, browser, method=method, device=device, models=models) as address:
         announce_and_wait(address)

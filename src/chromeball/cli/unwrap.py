@@ -29,25 +29,26 @@ def unwrap(
     Parameters
     ----------
     balls
-        Square pictures cropped to the ball, or a folder of brackets such as DiffusionLight's square/.
+        The square pictures cropped to the ball, or a folder of brackets such as DiffusionLight's square/.
     ev
         Each ball's exposure, in stops. By default from its name: NAME_ev-2.5.png, or the authors' NAME_ev-25.png.
     output
-        An .exr or .hdr file, or a folder. By default NAME.exr, beside the balls.
+        The .exr or .hdr file, or the folder, to save to. By default, NAME.exr beside the balls.
     photo
-        The scene around the ball. It fills the view direction and sets the exposure.
+        A photo of the scene around the ball. It fills the view direction and sets the exposure.
     fov
-        Degrees across the photo's longer side.
+        The field of view in degrees across the photo's longer side.
     ball_degrees
-        The ball's diameter as the camera saw it. By default a quarter of the photo, or zero without one.
+        The ball's diameter in degrees, as the camera saw it. By default it spans a quarter of the photo,
+        and without a photo it is zero.
     width
-        Of the map, in texels.
+        The width of the map in texels.
     finish
-        Restore the sun and allow for perspective. Without it, the paper's map.
+        Restore the sun and allow for perspective. Without this, the map is DiffusionLight's.
     device
-        For instant, which guides balls from --keep-balls that come with their --photo.
+        The device that runs `instant`, which guides balls from --keep-balls that come with their --photo.
     models
-        A folder whose OWNER/NAME subfolders take the hub's place.
+        A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
     force
         Replace any file that is in the way.
     """

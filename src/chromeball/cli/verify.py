@@ -10,7 +10,7 @@ def verify(photos: list[Path] | None = None, /, *, options: Options | None = Non
     Parameters
     ----------
     photos
-        Photos, or folders of them. By default, the example.
+        The photos to run, or folders of them. By default, the example.
     """
     from chromeball.batch.jobs import find_photos
 

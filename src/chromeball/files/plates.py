@@ -30,14 +30,18 @@ _SRGB = ImageCms.createProfile("sRGB")
 
 @dataclass(frozen=True, eq=False)
 class Plate:
+    """A picture at its full size and depth, in its own colour profile. `insert` and `relight` give one."""
+
     pixels: np.ndarray
-    """`(height, width, 3 or 4)`: uint8 or uint16 levels, or linear Rec. 709 float32. Alpha is straight."""
+    """The picture as `(height, width, 3 or 4)`: uint8 or uint16 levels, or linear Rec. 709 float32.
+    Alpha is straight.
+    """
     photo: Photo
-    """Its name, digest and lens."""
+    """What is known of the photo that it was made from: its name, its digest and its lens."""
     profile: bytes | None = None
-    """ICC; without one, levels are sRGB."""
+    """The ICC profile of its levels. Without one, they are sRGB."""
     path: Path | None = None
-    """Where it was saved."""
+    """The file that it was saved to, if any."""
     kind: str = "composite"
     """What was done to the photo. It names the file."""
     recipe: Recipe = field(default_factory=dict)
@@ -45,15 +49,17 @@ class Plate:
 
     @property
     def size(self) -> tuple[int, int]:
+        """The width and height in pixels."""
         return self.pixels.shape[1], self.pixels.shape[0]
 
     @property
     def is_linear(self) -> bool:
+        """Whether `pixels` holds linear light, and not levels."""
         return self.pixels.dtype == np.float32
 
     @property
     def image(self) -> Image.Image:
-        """As an 8-bit picture, with its profile."""
+        """The picture in 8 bits, with its profile."""
         if self.is_linear:
             levels = torch.empty(self.pixels.shape, dtype=torch.uint8)
             for rows in strips(self.size):
@@ -65,15 +71,22 @@ class Plate:
         return image
 
     def srgb_image(self) -> Image.Image:
+        """The picture in 8 bits, converted to sRGB."""
         return to_srgb(self.image, self.photo.name)
 
     def as_srgb(self) -> "Plate":
-        """In 8-bit sRGB."""
+        """The same plate in 8-bit sRGB."""
         is_already = self.pixels.dtype == np.uint8 and not self.profile
         return self if is_already else Plate(np.array(self.srgb_image()), self.photo)
 
     def thumbnail(self, longest: int) -> Tensor:
-        """The whole picture in linear Rec. 709, at most `longest` pixels long."""
+        """A small copy of the whole picture, in linear Rec. 709.
+
+        Parameters
+        ----------
+        longest
+            The most pixels along its longer side.
+        """
         step = math.ceil(max(self.size) / longest / 2)
         small = replace(self, pixels=np.ascontiguousarray(self.pixels[step // 2 :: step, step // 2 :: step]))
         small = small if small.pixels.size else self
@@ -83,30 +96,62 @@ class Plate:
         return srgb_to_linear(to_tensor(image.reduce(math.ceil(max(image.size) / longest))) / 255)
 
     def rec709(self, rows: slice = slice(None)) -> Tensor:
-        """The colours of some rows, as linear Rec. 709."""
+        """The picture's colours as linear Rec. 709, `(height, width, 3)`.
+
+        Parameters
+        ----------
+        rows
+            The rows to convert. By default, all of them.
+        """
         if self.profile:
             return Plate(np.array(replace(self, pixels=self.pixels[rows]).srgb_image()), self.photo).rec709()
         return self.decode(self.pixels[rows, :, :3])
 
     def decode(self, levels: np.ndarray) -> Tensor:
-        """Some of its colour values as linear light with its own primaries."""
+        """Turns colour values into linear light with the plate's own primaries.
+
+        Parameters
+        ----------
+        levels
+            Any part of `pixels`, without alpha.
+        """
         return torch.from_numpy(levels.copy() if self.is_linear else self._decoded.take(levels))
 
     def encode(self, linear: Tensor) -> np.ndarray:
-        """The exact inverse of `decode`."""
+        """Turns linear light into colour values for `pixels`. It is the exact inverse of `decode`.
+
+        Parameters
+        ----------
+        linear
+            Light with the plate's own primaries.
+        """
         if self.is_linear:
             return linear.numpy()
         display = linear_to_srgb(linear).pow_(1 / self._gamma)
         return display.mul_(len(self._decoded) - 1).round_().numpy().astype(self.pixels.dtype)
 
     def from_rec709(self, linear: Tensor) -> Tensor:
-        """A `(height, width, 3)` render as `decode` would give it: clipped to white, unless the plate is linear."""
+        """Gives a render the plate's primaries, and clips it to white unless the plate is linear.
+
+        Parameters
+        ----------
+        linear
+            `(height, width, 3)` in linear Rec. 709.
+        """
         if not self.profile:
             return linear if self.is_linear else linear.clamp(0, 1)
         return srgb_to_linear((self._from_srgb(to_bytes(linear_to_srgb(linear))) / 255) ** self._gamma)
 
     def destination(self, path: str | os.PathLike[str], force: bool) -> Path:
-        """The file that `save` would write for a file or folder, if it may."""
+        """The file that `save` would write. It raises the error that `save` would, and writes nothing.
+
+        Parameters
+        ----------
+        path
+            A file or a folder.
+        force
+            Whether a file that is in the way may be replaced.
+        """
         path = Path(path)
         if names_a_folder(path):
             ending = "insert" if self.kind == "composite" else self.kind
@@ -118,9 +163,20 @@ class Plate:
         return path
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> Path:
-        """Writes PNG or, for a linear photo, EXR without loss, or JPEG.
+        """Writes the picture as PNG or JPEG, or as EXR if it is linear.
 
-        Without `force`, a different result of ours moves aside, and any other file is kept.
+        Parameters
+        ----------
+        path
+            The file, whose suffix chooses the format, or a folder.
+        force
+            Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+            kept.
+
+        Returns
+        -------
+        Path
+            The file that was written.
         """
         path = self.destination(path, force)
         origin = {"source": self.photo.name, "sha256": self.photo.sha256, "kind": self.kind}
@@ -155,7 +211,13 @@ class Plate:
         write_hdr(path, pixels, ".exr", attributes)
 
     def write_png(self, path: Path) -> None:
-        """To a staged path. OpenImageIO keeps 16 bits, and is four times as fast as Pillow with run-length coding."""
+        """Writes a PNG at the picture's own depth, over whatever is there. `save` is the careful way.
+
+        Parameters
+        ----------
+        path
+            The file, whatever its suffix.
+        """
         pixels = np.asarray(self.image) if self.is_linear else self.pixels
         spec = oiio.ImageSpec(*self.size, pixels.shape[2], str(pixels.dtype))
         options = {"compression": "rle", "png:filter": 16, "oiio:UnassociatedAlpha": 1}
@@ -164,7 +226,7 @@ class Plate:
         if self.profile:
             spec.attribute("oiio:ColorSpace", "unknown")  # or the file would also claim to be sRGB
             spec.attribute("ICCProfile", f"uint8[{len(self.profile)}]", np.frombuffer(self.profile, np.uint8))
-        write_pixels(path, "png", spec, pixels)
+        write_pixels(path, "png", spec, pixels)  # four times as fast as Pillow, and keeps 16 bits
 
     def _write_jpeg(self, path: Path) -> None:
         self.image.convert("RGB").save(path, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)

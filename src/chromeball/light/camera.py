@@ -17,18 +17,21 @@ DEFAULT_FOV_DEGREES = 65.0
 
 @dataclass(frozen=True)
 class Camera:
-    """Maps follow the camera, not gravity: pitch and roll say where the horizon lies in them."""
+    """The pinhole camera of a photo. Its frame is right-handed: +X is right, +Y is up, and it looks along -Z.
+
+    A probe's map follows the camera, not gravity. The pitch and the roll say where the horizon lies in it.
+    """
 
     fov_degrees: float = DEFAULT_FOV_DEGREES
-    """Across the picture's longer side."""
+    """The field of view across the picture's longer side."""
     aspect: float = 4 / 3
-    """Width over height."""
+    """The picture's width over its height."""
     pitch_degrees: float = 0.0
-    """Positive looks up."""
+    """How far the camera looks above the horizon."""
     roll_degrees: float = 0.0
-    """Positive lowers the camera's right side."""
+    """How far the camera's right side is lowered."""
     height_metres: float = 1.5
-    """Above the ground."""
+    """The camera's height above the ground."""
     size: tuple[int, int] | None = None
     """The upright photo's width and height in pixels, where they are known."""
 
@@ -49,6 +52,17 @@ class Camera:
 
     @classmethod
     def from_vertical_fov(cls, degrees: float, aspect: float, pitch_degrees: float = 0.0) -> "Camera":
+        """Makes a camera from the field of view across the picture's height, as three.js and glTF give it.
+
+        Parameters
+        ----------
+        degrees
+            The vertical field of view in degrees.
+        aspect
+            The picture's width over its height.
+        pitch_degrees
+            How far the camera looks above the horizon.
+        """
         return cls(scaled_fov(degrees, max(aspect, 1)), aspect, pitch_degrees)
 
     @property
@@ -58,27 +72,61 @@ class Camera:
         return half * min(self.aspect, 1), half / max(self.aspect, 1)
 
     def reframed(self, aspect: float) -> "Camera":
-        """The same lens and shorter side, with the longer side cropped or extended to `aspect`."""
+        """The same lens and shorter side, with the longer side cropped or extended.
+
+        Parameters
+        ----------
+        aspect
+            The new picture's width over its height.
+        """
         factor = max(aspect, 1 / aspect) / max(self.aspect, 1 / self.aspect)
         size = self.size if aspect == self.aspect else None
         return replace(self, fov_degrees=scaled_fov(self.fov_degrees, factor), aspect=aspect, size=size)
 
     def to_level(self, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The 3x3 rotation from the camera's frame to one with the same heading and a level horizon."""
+        """The 3x3 rotation from the camera's frame to one with the same heading and a level horizon.
+
+        Parameters
+        ----------
+        dtype
+            The type of the matrix.
+        """
         return levelling(*torch.tensor([self.pitch_degrees, self.roll_degrees], dtype=dtype).deg2rad())
 
     def rays(self, points: Tensor) -> Tensor:
-        """Unit directions through (right, down) points of the picture, whose edges are at -1 and 1."""
+        """Unit directions through points of the picture, `(..., 3)`, in the camera's frame.
+
+        Parameters
+        ----------
+        points
+            `(..., 2)`, counted right and down from the picture's centre. Its edges are at -1 and 1.
+        """
         return rays_through(points, points.new_tensor(self.half_extent))
 
     def project(self, rays: Tensor) -> Tensor:
-        """The inverse of `rays`. What is behind the camera lands far outside the picture."""
+        """The points of the picture that directions pass through. It is the inverse of `rays`.
+
+        Parameters
+        ----------
+        rays
+            `(..., 3)`, in the camera's frame. Those behind the camera land far outside the picture.
+        """
         half_width, half_height = self.half_extent
         points = rays[..., :2] * rays.new_tensor([1 / half_width, -1 / half_height])
         return torch.where(rays[..., 2:] < -1e-4, points / -rays[..., 2:], torch.copysign(rays.new_tensor(1e4), points))
 
     def photograph(self, radiance: Tensor, height: int, width: int) -> Tensor:
-        """What this camera sees of a level panorama, in linear light."""
+        """What this camera sees of a panorama, as `(height, width, 3)` linear light.
+
+        Parameters
+        ----------
+        radiance
+            A level lat-long map of linear light.
+        height
+            The picture's height in pixels.
+        width
+            The picture's width in pixels.
+        """
         rays = self.rays(pixel_centres(height, width, radiance.device))
         return lookup(radiance, rays @ self.to_level().T.to(rays))
 

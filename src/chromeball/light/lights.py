@@ -35,11 +35,14 @@ _RING = torch.stack([wave(torch.arange(24) * (math.pi / 12)) for wave in (torch.
 
 @dataclass(frozen=True)
 class Light:
+    """A distant light in the shape of an even disc, such as the sun."""
+
     direction: Triple
     """A unit vector towards the light."""
     irradiance: Triple
-    """Linear RGB, on a surface that faces it."""
+    """What a surface that faces the light receives, as linear RGB in the map's radiance times steradians."""
     angular_diameter_degrees: float
+    """The width of the disc. The sun's is 0.53."""
 
     def __post_init__(self) -> None:
         towards = finite_tuple(self.direction, 3, "a light's direction")
@@ -59,7 +62,7 @@ class Light:
 
     @property
     def colour(self) -> Triple:
-        """`irradiance` over `strength`."""
+        """Linear RGB whose largest channel is 1: `irradiance` over `strength`."""
         red, green, blue = (channel / self.strength for channel in self.irradiance)
         return red, green, blue
 
@@ -69,11 +72,24 @@ class Light:
         return float(luminance(torch.tensor(self.irradiance)))
 
     def rotated(self, rotation: Tensor) -> "Light":
-        """Coming from `rotation @ direction`."""
+        """The same light, coming from `rotation @ direction`.
+
+        Parameters
+        ----------
+        rotation
+            A 3x3 rotation matrix.
+        """
         x, y, z = (rotation.double() @ torch.tensor(self.direction, dtype=torch.float64)).tolist()
         return replace(self, direction=(x, y, z))
 
     def scaled(self, factor: float) -> "Light":
+        """The same light, brighter or dimmer.
+
+        Parameters
+        ----------
+        factor
+            The factor on its irradiance.
+        """
         red, green, blue = (channel * factor for channel in self.irradiance)
         return replace(self, irradiance=(red, green, blue))
 

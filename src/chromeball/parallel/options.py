@@ -11,10 +11,12 @@ from chromeball.errors import require
 
 @dataclass(frozen=True, kw_only=True)
 class ParallelOptions:
+    """Where a long job runs."""
+
     scheduler: str | None = None
     """Join the Dask cluster at this address. Its workers must see the same files at the same paths."""
     workers: int | None = None
-    """Start this many worker processes here, each with a GPU of its own if there are enough."""
+    """Start this many worker processes on this machine, each with a GPU of its own if there are enough."""
     shard: str | None = None
     """Do only part I/N of the job, with I from 0 to N-1, as one task of a Slurm array."""
 

@@ -39,11 +39,37 @@ def edit(
     force: bool = False,
     **edits: Unpack[EditOptions],
 ) -> Probe:
-    """A probe or panorama with its light or camera corrected. The keywords are those of `probe.edits.Edits`.
+    """Corrects a probe's light or camera. The edits are stored with it, and can be undone.
 
-    The result is saved to `output`, a file or a folder. Without one, a probe's file is edited in place, and a
-    `Probe` is not saved. `photo` is found unaided if it lies beside the probe. `undo` first takes back the last
-    edit, and `reset` all of them. `preview` also writes NAME_preview.png.
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+    output
+        A file or folder to save the result to. By default a probe's file is edited in place, and a `Probe`
+        is not saved.
+    photo
+        The photo that points refer to. It is found unaided if it lies beside the probe.
+    undo
+        First take back the last edit.
+    reset
+        First take back every edit.
+    preview
+        Also write `NAME_preview.png`.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    **edits
+        The corrections: the fields of `Edits`.
+
+    Returns
+    -------
+    Probe
+        The corrected probe.
+
+    Examples
+    --------
+    >>> chromeball.edit("street.exr", key=(120, 35), key_kelvin=4500)
     """
     asked = Edits.only(edits)
     require(asked or undo or reset or preview, "there is nothing to change; `chromeball edit --help` lists the edits")

@@ -27,10 +27,13 @@ _MOST_SHADOWS = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Edits:
-    """Angles are degrees. Points are X,Y in pixels from the top left of the upright photo."""
+    """Corrections to a probe. `edit`, `estimate`, `insert` and `export` take each field as a keyword.
+
+    Angles are in degrees. Points are X,Y in pixels from the top left of the upright photo.
+    """
 
     key: Pair | None = None
-    """Move the key light: degrees to the right of the camera's heading, and above the horizon."""
+    """Move the key light to these degrees right of the camera's heading, and above the horizon."""
     key_at: Pair | None = None
     """Move the key light to a sun or lamp that the photo shows at this pixel."""
     shadow: Sequence[Shadow] | None = None
@@ -38,25 +41,27 @@ class Edits:
     key_size: float | None = None
     """The key light's width in degrees, which sets how soft shadows are. The sun's is 0.53."""
     key_strength: float | None = None
-    """A factor on the key light."""
+    """A factor on the key light's brightness."""
     key_kelvin: float | None = None
-    """The key light's colour temperature. 6500 is white, and lower is warmer."""
+    """The key light's colour temperature in kelvin. 6500 is white, and lower is warmer."""
     fill: float | None = None
     """A factor on all the light but the key."""
     match_shadow: tuple[Pair, Pair] | None = None
     """Match the depth and colour of shadows to two pixels of the same ground: one lit, and one in shade."""
     turn: float | None = None
-    """Degrees to turn all the light to the right."""
+    """Turn all the light to the right by this many degrees."""
     strength: float | None = None
     """A factor on all the light."""
     fov: float | None = None
-    """Degrees across the photo's longer side. By default from EXIF, or else estimated."""
+    """The field of view in degrees across the photo's longer side.
+    By default it is read from EXIF, or else estimated.
+    """
     pitch: float | None = None
-    """Degrees that the camera looks above the horizon."""
+    """The angle in degrees by which the camera looks above the horizon."""
     roll: float | None = None
-    """Degrees that the camera's right side is lowered."""
+    """The angle in degrees by which the camera's right side is lowered."""
     camera_height: float | None = None
-    """Metres above the ground; 1.5 by default."""
+    """The camera's height above the ground in metres, which is 1.5 by default."""
     horizon: tuple[Pair, Pair] | None = None
     """Find the camera's pitch and roll from two pixels on the horizon."""
 

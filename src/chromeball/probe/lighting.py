@@ -23,16 +23,16 @@ _LIGHTS = 4
 
 @dataclass(frozen=True, eq=False)
 class Lighting:
-    """A probe's light with a level horizon: +Y is up, and the camera heads along -Z."""
+    """A probe's light as a renderer takes it, with a level horizon: +Y is up, and the camera heads along -Z."""
 
     lights: list[Light]
-    """Strongest first."""
+    """The distant lights, strongest first."""
     ambient: Probe
     """All the light that is not in `lights`."""
     sh: np.ndarray = field(repr=False)
-    """The ambient light's radiance as `(9, 3)` spherical harmonics (see `light.harmonics`)."""
+    """The ambient light's radiance as `(9, 3)` real spherical harmonics, windowed against ringing."""
     sh_total: np.ndarray = field(repr=False)
-    """The same for all the light. Use it alone, never with `lights`."""
+    """The spherical harmonics of all the light. Use them alone, never with `lights`."""
 
 
 def as_probe(probe: ProbeSource) -> Probe:
@@ -40,7 +40,20 @@ def as_probe(probe: ProbeSource) -> Probe:
 
 
 def find_lights(probe: ProbeSource, max_lights: int = _LIGHTS) -> Lighting:
-    """Key lights, the ambient map that remains, and spherical harmonics, all levelled to the horizon."""
+    """Takes a probe apart into key lights, the ambient map that remains, and spherical harmonics.
+
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+    max_lights
+        The most lights to take out of the map, from 0 to 64.
+
+    Returns
+    -------
+    Lighting
+        All of them, levelled to the horizon.
+    """
     require(0 <= max_lights <= 64, f"the number of lights must be from 0 to 64, not {max_lights}")
     probe = as_probe(probe)
     lights, ambient = _split(probe, max_lights)
@@ -62,7 +75,13 @@ def key_light(probe: Probe) -> Light | None:
 
 
 def level(probe: ProbeSource) -> Probe:
-    """The probe of a camera with the same heading and no pitch or roll."""
+    """Gives the probe of a camera with the same heading and no pitch or roll.
+
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+    """
     probe = as_probe(probe)
     (ambient, key), to_level = probe.parts(), probe.camera.to_level()
     key = key and key.rotated(to_level)
@@ -70,7 +89,17 @@ def level(probe: ProbeSource) -> Probe:
 
 
 def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
-    """The light turned to the right about the true vertical, and multiplied by `strength`."""
+    """Gives a probe with its light turned, or made brighter or dimmer. Unlike `edit`'s, the change has no undo.
+
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+    turn_degrees
+        How far to turn the light to the right, about the true vertical.
+    strength
+        A factor on all the light.
+    """
     values = Edits(turn=turn_degrees, strength=strength).given()
     probe = as_probe(probe)
     (ambient, key), to_level = probe.parts(), probe.camera.to_level()
@@ -81,7 +110,15 @@ def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0)
 
 
 def resize(probe: ProbeSource, width: int) -> Probe:
-    """The same light in a map `width` texels wide."""
+    """Gives a probe with the same light in a map of another size.
+
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+    width
+        The width of the new map in texels, an even number. Its height is half that.
+    """
     require(2 <= width <= MAX_WIDTH and width % 2 == 0, f"a map's width must be even, from 2 to {MAX_WIDTH}: {width}")
     probe = as_probe(probe)
     ambient, key = probe.parts()

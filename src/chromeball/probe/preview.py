@@ -47,7 +47,20 @@ def preview(probe: Probe, photo: PhotoSource | Photo | None = None) -> Image.Ima
 def save_preview(
     probe: Probe, path: str | os.PathLike[str], photo: PhotoSource | Photo | None = None, force: bool = False
 ) -> None:
-    """As PNG, by the rule in `files.outputs`."""
+    """Saves a picture of a probe: its photo with the horizon, key light and shadows, its map, and three balls.
+
+    Parameters
+    ----------
+    probe
+        The probe.
+    path
+        The `.png` file.
+    photo
+        The probe's photo. Without it, only the map and the balls are shown.
+    force
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
+    """
     save_png(Path(path), preview(probe, photo), probe.recipe, force)
 
 

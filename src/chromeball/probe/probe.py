@@ -50,15 +50,25 @@ class Known:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
+    """The light from all directions at one place, with the camera that saw it and a record of how it was made.
+
+    `estimate` makes one from a photo, and `Probe.load` from any HDR panorama.
+    """
+
     radiance: np.ndarray = field(repr=False)
-    """All the light, key included: linear Rec. 709 float32, `(height, 2 * height, 3)`, in the camera's frame."""
+    """All the light, key included, as a lat-long map in the camera's frame.
+    It is linear Rec. 709 float32, of the shape `(height, 2 * height, 3)`.
+    """
     camera: Camera = field(default_factory=Camera)
+    """The photo's camera. Its pitch and roll say where the horizon lies in the map."""
     record: Record = field(default_factory=Record)
+    """How the probe was made, and the edits since."""
     balls: dict[str, Image.Image] = field(default_factory=dict, repr=False)
     """The painted balls behind it, by labels such as `ev-2.5`. They are not saved with it."""
     white: float | None = None
     """The radiance that is white in the photo. Panoramas and format 1 probes do not say."""
     known: Known | None = field(default=None, repr=False)
+    """The key light and the original, which hold only while the pixels and the camera stay as they were made."""
     track: Track | None = field(default=None, repr=False)
     """The camera's motion, if it was made from a clip. It is saved beside it, as `NAME_track.json`."""
 
@@ -87,7 +97,27 @@ class Probe:
         edited: bool = False,
         original: "Probe | None" = None,
     ) -> "Probe":
-        """A probe that knows its key light. The key is in the map's frame and units, and its glow is in `ambient`."""
+        """Makes a probe that knows its key light.
+
+        Parameters
+        ----------
+        ambient
+            All the light but the key, in the shape and units of `radiance`. The key's glow belongs here.
+        key
+            The key light in the map's frame and units, or None.
+        camera
+            The photo's camera.
+        record
+            How the probe was made.
+        white
+            The radiance that is white in the photo, or None if that is not known.
+        balls
+            The painted balls behind it, by their labels.
+        edited
+            Whether it holds a user's changes, which no later estimate may replace.
+        original
+            The probe that its edits were applied to, for undoing them.
+        """
         key = key if key and key.strength > 0 else None
         radiance = add_light(ambient, key) if key else ambient
         probe = cls(radiance.numpy(), camera, record, balls or {}, white)
@@ -97,7 +127,7 @@ class Probe:
 
     @property
     def tensor(self) -> Tensor:
-        """`radiance`, sharing its memory."""
+        """`radiance` as a tensor that shares its memory."""
         return torch.from_numpy(self.radiance)
 
     @property
@@ -107,11 +137,11 @@ class Probe:
 
     @property
     def ambient(self) -> Tensor:
-        """`radiance` without `key`."""
+        """All the light but the key: `radiance` without `key`."""
         return self.parts()[0]
 
     def parts(self) -> tuple[Tensor, Light | None]:
-        """`ambient` and `key`."""
+        """Both `ambient` and `key`."""
         key = self.key
         return (remove_light(self.tensor, key) if key else self.tensor), key
 
@@ -134,13 +164,25 @@ class Probe:
         return original if original and not self.changed_by_hand else None
 
     def white_in(self, photo: Photo | None = None) -> float:
-        """`white`, or 1 if it is not known. A format 1 probe learns it from its own photo."""
+        """The radiance that is white in the photo: `white`, or 1 if that is not known.
+
+        Parameters
+        ----------
+        photo
+            The decoded photo, from which a format 1 probe learns it.
+        """
         if self.white is not None:
             return self.white
         return photo.scale if photo and photo.sha256 == self.record.sha256 else 1.0
 
     def as_shown(self, photo: Photo | None = None) -> "Probe":
-        """Exposed like its photo's 8-bit picture, so that its white is 1."""
+        """The probe exposed like its photo's 8-bit picture, so that its white is 1.
+
+        Parameters
+        ----------
+        photo
+            The decoded photo, for `white_in`.
+        """
         white = self.white_in(photo)
         if white == 1:
             return self
@@ -149,13 +191,25 @@ class Probe:
         return self.from_parts(ambient / white, key, self.camera, self.record, balls=self.balls, edited=True)
 
     def for_rendering(self, photo: Photo | None = None) -> "Probe":
-        """`as_shown`, but the probe of a linear file keeps that file's units, as a render for that plate must."""
+        """Like `as_shown`, but the probe of a linear file keeps that file's units, as a render for it must.
+
+        Parameters
+        ----------
+        photo
+            The decoded photo, for `white_in`.
+        """
         is_linear = Path(self.record.source or "").suffix.lower() in (*HDR_SUFFIXES, *TIFF_SUFFIXES)
         return self if is_linear else self.as_shown(photo)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Probe":
-        """Reads a saved probe, or any 2:1 HDR panorama, which is taken as level."""
+        """Reads a saved probe, or any 2:1 HDR panorama, which is taken as level.
+
+        Parameters
+        ----------
+        path
+            An `.exr` or `.hdr` file.
+        """
         path = Path(path)
         radiance = read_hdr(path).contiguous()
         height, width = radiance.shape[:2]
@@ -190,10 +244,24 @@ class Probe:
     def save(
         self, path: str | os.PathLike[str], force: bool = False, job: str | None = None, *, in_place: bool = False
     ) -> Path:
-        """Writes `.exr`, or `.hdr` with its record in `NAME.hdr.json`, by the rule in `files.outputs`.
+        """Writes the probe as `.exr`, or as `.hdr` with its record in `NAME.hdr.json`.
 
-        An `.exr` keeps `job`, by which a batch knows its finished work. `in_place` says that the probe was loaded
-        from this file and loses nothing of it.
+        Parameters
+        ----------
+        path
+            The file, whose suffix chooses the format.
+        force
+            Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+            kept.
+        job
+            A label for an `.exr` to keep, by which a run over a folder knows its finished work.
+        in_place
+            Whether the probe was loaded from this file and loses nothing of it, so that it may replace it.
+
+        Returns
+        -------
+        Path
+            The file that was written.
         """
         path = Path(path)
         files, archive = probe_files(path), _archive_path(path)
@@ -218,11 +286,12 @@ class Probe:
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """All that made it, by which outputs are told apart."""
+        """All that made the probe, as JSON values. Saving tells one result from another by it."""
         return {**asdict(self.record), "camera": asdict(self.camera), "pixels_crc32": zlib.crc32(self.radiance.data)}
 
     @property
     def role(self) -> Role:
+        """Whether its file is a result that could be made again, or holds a user's work."""
         return Role.HANDMADE if self.edited else Role.RESULT
 
     def _write(self, path: Path, suffix: str, attributes: dict[str, str]) -> Header:

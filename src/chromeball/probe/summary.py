@@ -31,7 +31,19 @@ _SIDES = (
 
 
 def info(probe: ProbeSource) -> dict[str, Any]:
-    """A probe's key light, camera, sources and edits as JSON values. The key is levelled, and angles are degrees."""
+    """Says what a probe holds, as `chromeball info --json` does.
+
+    Parameters
+    ----------
+    probe
+        A `Probe`, or the path of a probe or of any 2:1 `.exr` or `.hdr` panorama.
+
+    Returns
+    -------
+    dict[str, Any]
+        Its key light, camera, sources and edits, as JSON values. The key is levelled, and angles are in
+        degrees.
+    """
     probe = as_probe(probe)
     key, record = main_light(probe), asdict(probe.record)
     return {

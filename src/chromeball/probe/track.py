@@ -28,16 +28,18 @@ _MEANINGS = {
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Each tensor has a row for each frame."""
+    """How the camera turned, and how its exposure changed, during a shot. Each tensor has a row for each frame."""
 
     seconds: Tensor = field(repr=False)
-    """From the clip's first frame, which may be in an earlier shot."""
+    """Each frame's time from the clip's first frame, which may be in an earlier shot."""
     rotations: Tensor = field(repr=False)
-    """From each frame's camera to the probe's, `(frames, 3, 3)`."""
+    """The rotation from each frame's camera to the probe's, `(frames, 3, 3)`."""
     exposure_stops: Tensor = field(repr=False)
-    """A frame shows the probe's radiance times 2 to this power."""
+    """Each frame's exposure. The frame shows the probe's radiance times 2 to this power."""
     is_tracked: Tensor = field(repr=False)
+    """False for a frame whose values only lie between, or repeat, those of tracked frames."""
     fps: float
+    """The clip's frames a second."""
     first_frame: int = 1
     """The number of the clip's first frame."""
 
@@ -49,7 +51,15 @@ class Track:
         return exact.round() if is_regular else exact
 
     def write(self, path: Path, record: Record) -> None:
-        """A frame to a line."""
+        """Writes the track as JSON, a frame to a line, over whatever is there. `Probe.save` is the careful way.
+
+        Parameters
+        ----------
+        path
+            The file.
+        record
+            The record of the track's probe, which names the clip and the shot.
+        """
         head = {"format": "chromeball-track", "version": FORMAT_VERSION, "seal": BLANK_MARK}
         head |= {**_identity(record), "fps": self.fps, "first_frame": self.first_frame, "meanings": _MEANINGS}
         with path.open("w", encoding="ascii") as file:

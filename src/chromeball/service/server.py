@@ -39,9 +39,29 @@ def open_service(
     method: Method = "auto",
     **options: Unpack[EstimatorOptions],
 ) -> Iterator[str]:
-    """Runs the HTTP service for the length of a `with` block, and gives its address. `options` are the `Estimator`'s.
+    """Runs the HTTP service for the length of a `with` block.
 
-    Clients must send `token` as a bearer token, if there is one. Any `host` but the loopback needs one.
+    Parameters
+    ----------
+    port
+        The port to listen on. By default, the first free one from 8000.
+    host
+        The IP address to listen on. Any but this computer's loopback needs a token.
+    token
+        A secret of 16 characters or more that clients must send as `Authorization: Bearer TOKEN`.
+    max_upload_mb
+        The size of the largest request in megabytes.
+    max_queue
+        The most requests that may be running or waiting.
+    method
+        The method that estimates the light; see `Settings.method`.
+    **options
+        The estimator's options: the fields of `Settings`.
+
+    Yields
+    ------
+    str
+        The service's address, such as `http://127.0.0.1:8000/`.
     """
     require_extra("the service", "serve", *EXTRA_MODULES)
     from chromeball.service.app import open_app

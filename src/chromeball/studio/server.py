@@ -19,7 +19,24 @@ _LIMITS = Limits(max_upload_mb=1000)
 def open_studio(
     port: int | None = None, browser: bool = False, *, method: Method = "auto", **options: Unpack[EstimatorOptions]
 ) -> Iterator[str]:
-    """Runs the studio for the length of a `with` block, and gives its address. `options` are the `Estimator`'s."""
+    """Runs the studio on this computer for the length of a `with` block.
+
+    Parameters
+    ----------
+    port
+        The port to listen on. By default, the first free one from 7860.
+    browser
+        Open the page in the default browser.
+    method
+        The method that estimates the light; see `Settings.method`.
+    **options
+        The estimator's options: the fields of `Settings`.
+
+    Yields
+    ------
+    str
+        The page's address, such as `http://127.0.0.1:7860/`.
+    """
     require_extra("the studio", "studio", *EXTRA_MODULES)
     from chromeball.service.app import open_app
     from chromeball.service.guard import Access
