@@ -7,8 +7,7 @@ from chromeball.files.hdr import read_hdr, write_hdr
 
 
 @pytest.mark.parametrize(("precision", "compression"), [(np.float32, "none"), (np.float16, "zip")])
-def test_a_large_map_is_compressed_only_where_that_pays(tmp_path, monkeypatch, precision, compression):
-    monkeypatch.setattr("chromeball.files.hdr._LARGE_BYTES", 1000)
+def test_a_map_is_compressed_only_where_that_pays(tmp_path, precision, compression):
     path, linear = tmp_path / "map.exr", np.random.default_rng(0).random((1281, 64, 3)).astype(precision)
     write_hdr(path, linear, ".exr")
     assert oiio.ImageBuf(str(path)).spec().getattribute("compression") == compression

@@ -17,7 +17,8 @@ from chromeball.files.signatures import HDR_SUFFIXES as HDR_SUFFIXES
 from chromeball.files.signatures import Format, format_of
 
 TIFF_SUFFIXES = (".tif", ".tiff")
-_LARGE_BYTES = 2**27
+_TRIAL_TEXELS = 48
+"""In each of the eight runs on which compression is tried."""
 
 
 def read_hdr(path: Path) -> Tensor:
@@ -65,10 +66,10 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
 
 
 def _compression(linear: np.ndarray) -> str:
-    """Full-precision floats shrink by about a tenth, which in a large map is not worth seconds to write and to read."""
-    if linear.nbytes < _LARGE_BYTES:
-        return "zip:1"
-    trial = linear[len(linear) // 16 :: max(len(linear) // 8, 1)].tobytes()
+    """Full-precision floats shrink by under a tenth, which is not worth writing and reading five times as slowly."""
+    texels = linear.reshape(-1, linear.shape[-1])
+    starts = np.linspace(0, len(texels), 17)[1::2].astype(int) + linear.shape[1] // 3
+    trial = b"".join(texels[start : start + _TRIAL_TEXELS].tobytes() for start in starts)
     return "none" if len(zlib.compress(trial, 1)) > 0.75 * len(trial) else "zip:1"
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -91,7 +92,7 @@ class Camera:
         dtype
             The type of the matrix.
         """
-        return levelling(*torch.tensor([self.pitch_degrees, self.roll_degrees], dtype=dtype).deg2rad())
+        return _kept_levelling(self.pitch_degrees, self.roll_degrees, dtype).clone()
 
     def rays(self, points: Tensor) -> Tensor:
         """Unit directions through points of the picture, `(..., 3)`, in the camera's frame.
@@ -148,6 +149,12 @@ def levelling(pitch: Tensor, roll: Tensor) -> Tensor:
     cp, sp, cr, sr = pitch.cos(), pitch.sin(), roll.cos(), roll.sin()
     entries = [cr, sr, torch.zeros_like(cp), -cp * sr, cp * cr, -sp, -sp * sr, sp * cr, cp]
     return torch.stack(entries, -1).unflatten(-1, (3, 3))
+
+
+@lru_cache(maxsize=64)
+def _kept_levelling(pitch_degrees: float, roll_degrees: float, dtype: torch.dtype) -> Tensor:
+    """One estimate asks for its camera's a dozen times."""
+    return levelling(*torch.tensor([pitch_degrees, roll_degrees], dtype=dtype).deg2rad())
 
 
 def scaled_fov(degrees: float, factor: float) -> float:

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from chromeball.light.frame import rows_near, solid_angles, texel_direction
+from chromeball.light.frame import cosines_to, rows_near, solid_angles
 from chromeball.light.lights import Light
 
 WIDEST_CRISP = math.radians(8)
@@ -72,9 +72,7 @@ def _disc(light: Light, height: int) -> tuple[slice, Tensor]:
     towards = F.normalize(torch.tensor(light.direction, dtype=torch.float64), dim=0)
     edge = max(texel, _soft_edge(radius))
     rows = rows_near(towards, radius + max(texel, edge / 2), height)
-    centres = torch.arange(2 * height, dtype=torch.float64) + 0.5
-    rays = texel_direction(centres[:height, None][rows], centres, height)
-    offsets = (rays @ towards).clamp(-1, 1).acos()
+    offsets = cosines_to(towards, height, rows).clamp_(-1, 1).acos_()
     coverage = _coverage(offsets, radius, edge)
     area = (coverage * solid_angles(height)[rows]).sum()
     profile = coverage * (energy_per_irradiance(light.angular_diameter_degrees) / area)

@@ -18,6 +18,8 @@ _ALL = slice(None)
 _MOST_ROWS_BY_MATRIX = 1024
 _STRIP_TEXELS = 2**17
 _DENSE_HEIGHT = 64
+_KEPT_HEIGHT = 256
+"""The directions of maps up to this height are worked out once."""
 
 
 def direction(azimuth: Tensor, elevation: Tensor) -> Tensor:
@@ -48,8 +50,21 @@ def directions(
     height: int, device: torch.device | str | None = None, rows: slice = _ALL, columns: slice = _ALL
 ) -> Tensor:
     """The direction of every texel of a map, `(height, 2 * height, 3)`, or of some of them."""
+    if device is None and height <= _KEPT_HEIGHT:
+        return _kept_directions(height)[rows, columns].clone()
     centres = torch.arange(2 * height, device=device) + 0.5
     return texel_direction(centres[:height, None][rows], centres[columns], height)
+
+
+def cosines_to(towards: Tensor, height: int, rows: slice = _ALL) -> Tensor:
+    """`directions(height, rows=rows) @ towards.T`, several times as fast, for `(..., 3)` vectors on the CPU.
+
+    The result is `(..., rows, columns)`, in the precision of `towards`.
+    """
+    by_row, by_column = _axes(height, towards.dtype)
+    x, y, z = towards[..., None].unbind(-2)
+    level = x * by_column[0] + z * by_column[1]
+    return by_row[rows] @ torch.stack([level, y.expand_as(level)], -2)
 
 
 def from_directions(height: int, colour: Callable[[Tensor], Tensor], device: torch.device | None = None) -> Tensor:
@@ -60,14 +75,14 @@ def from_directions(height: int, colour: Callable[[Tensor], Tensor], device: tor
 
 def rows_near(towards: Tensor, radians: float, height: int) -> slice:
     """The rows of a map that hold every texel within an angle of a direction."""
-    polar = math.pi / 2 - float(angles(towards)[1])
+    x, y, z = towards.tolist()
+    polar = math.atan2(math.hypot(x, z), y)
     return slice(max(int((polar - radians) / math.pi * height) - 1, 0), int((polar + radians) / math.pi * height) + 2)
 
 
 def solid_angles(height: int, device: torch.device | str | None = None) -> Tensor:
     """The solid angle of every texel, `(height, 2 * height)`. They sum to 4 pi."""
-    bands = _row_edges(height).diff() * (math.pi / height)
-    return bands.float().to(device)[:, None].expand(height, 2 * height)
+    return _bands(height).to(device, copy=True)[:, None].expand(height, 2 * height)
 
 
 def energy(radiance: Tensor) -> Tensor:
@@ -111,14 +126,12 @@ def rotated(radiance: Tensor, rotation: Tensor) -> Tensor:
     sun's energy.
     """
     height, width, _ = radiance.shape
-    centres = torch.arange(width) + 0.5
-    headings = texel_direction(torch.tensor([height / 2]), centres, height) @ rotation
-    _, rise, forward = texel_direction(centres[:height, None], torch.tensor([height]), height).unbind(-1)
-    x, y, z = torch.addcmul(rotation[1, :, None, None] * rise, -forward, headings.T.contiguous()[:, None])
+    x, y, z = cosines_to(rotation.T, height)
     right = x.atan2_(z.neg_()).mul_(width / (width + 2) / math.pi)
     down = y.clamp_(-1, 1).asin_().mul_(-2 / math.pi)
     points = torch.view_as_real(torch.complex(right, down))  # several times as fast as a stack
-    wrapped = F.pad(radiance.permute(2, 0, 1), (1, 1), "circular")
+    planes = radiance.permute(2, 0, 1)
+    wrapped = torch.cat([planes[..., -1:], planes, planes[..., :1]], -1)
     return F.grid_sample(wrapped[None], points[None], padding_mode="border", align_corners=False)[0].permute(1, 2, 0)
 
 
@@ -171,6 +184,25 @@ def spot(towards: Tensor, radius_degrees: float, height: int) -> Tensor:
     return profile
 
 
+@lru_cache(maxsize=16)
+def _kept_directions(height: int) -> Tensor:
+    return directions(height, "cpu")
+
+
+@lru_cache(maxsize=16)
+def _axes(height: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """The cosine and sine of each row's elevation, `(rows, 2)`, and X and Z of each column, `(2, columns)`."""
+    turns = (torch.arange(2 * height, dtype=torch.float64) + 0.5) * (math.pi / height)
+    by_row = torch.stack([turns[:height].sin(), turns[:height].cos()], -1)
+    return by_row.to(dtype), torch.stack([-turns.sin(), turns.cos()]).to(dtype)
+
+
+@lru_cache(maxsize=16)
+def _bands(height: int) -> Tensor:
+    """The solid angle of a texel in each row."""
+    return (_row_edges(height).diff() * (math.pi / height)).float()
+
+
 def _row_edges(height: int) -> Tensor:
     return -torch.linspace(0, math.pi, height + 1, dtype=torch.float64).cos()
 
@@ -190,7 +222,7 @@ def _overlaps(rows: int, columns: int, height: int) -> tuple[Tensor, Tensor]:
     return shares(_row_edges(rows), _row_edges(height)), shares(old, new)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def _tents(rows: int, height: int) -> tuple[Tensor, Tensor]:
     """The weights of bilinear interpolation down a map, and across it and its seam."""
     places = (torch.arange(2 * height) + 0.5) * (rows / height) - 0.5
@@ -224,9 +256,16 @@ def _stretched(padded: Tensor, factor: int, dim: int) -> Tensor:
 
 def _on_both_sides(down: Tensor, values: Tensor, across: Tensor) -> Tensor:
     """Mixes the rows of `(rows, columns, channels)` values by one matrix, and their columns by another."""
-    rows, _, channels = values.shape
-    mixed = (values.permute(0, 2, 1).flatten(0, 1) @ across.T).view(rows, channels, -1)
-    return (down @ mixed.mT.flatten(1)).view(len(down), -1, channels)
+    channels = values.shape[-1]
+
+    def mix_rows(values: Tensor) -> Tensor:
+        return (down @ values.flatten(1)).view(len(down), -1, channels)
+
+    def mix_columns(values: Tensor) -> Tensor:
+        return (values.mT.flatten(0, 1) @ across.T).view(len(values), channels, -1).mT.contiguous()
+
+    # Mixing columns takes two copies, so it is done while there are few rows.
+    return mix_columns(mix_rows(values)) if len(down) < len(values) else mix_rows(mix_columns(values))
 
 
 def _apply(matrix: Tensor, values: Tensor, dim: int) -> Tensor:

@@ -47,6 +47,10 @@ class Known:
     edited: bool = False
     original: "Probe | None" = None
 
+    @property
+    def role(self) -> Role:
+        return Role.HANDMADE if self.edited else Role.RESULT
+
 
 @dataclass(frozen=True, eq=False)
 class Probe:
@@ -133,7 +137,7 @@ class Probe:
     @property
     def key(self) -> Light | None:
         """The key light in the map's frame, if the probe knows it. `find_lights` also finds lights in the pixels."""
-        return self.known.key if self.known and self.known.key and self._has_known_pixels() else None
+        return self._known_now().key if self.known and self.known.key else None
 
     @property
     def ambient(self) -> Tensor:
@@ -146,22 +150,14 @@ class Probe:
         return (remove_light(self.tensor, key) if key else self.tensor), key
 
     @property
-    def changed_by_hand(self) -> bool:
-        """Whether the pixels or the camera are not those that chromeball made or loaded."""
-        if self.known is None:
-            return self.record.method is not None
-        return self.known.camera_crc32 != _camera_crc32(self.camera) or not self._has_known_pixels()
-
-    @property
     def edited(self) -> bool:
         """Whether the user has changed it in any way."""
-        return bool(self.known and self.known.edited) or self.changed_by_hand
+        return self._known_now().edited
 
     @property
     def original(self) -> "Probe | None":
         """What its edits are applied to, and what undoing them all gives back."""
-        original = self.known and self.known.original
-        return original if original and not self.changed_by_hand else None
+        return self._known_now().original if self.known and self.known.original else None
 
     def white_in(self, photo: Photo | None = None) -> float:
         """The radiance that is white in the photo: `white`, or 1 if that is not known.
@@ -221,18 +217,20 @@ class Probe:
             check_seam(path, radiance)
             return cls.from_parts(radiance, None, Camera(), Record(path.name, content_hash(path)), white=None)
 
+        pixels_crc32 = zlib.crc32(radiance.numpy().data)
         if header.map_sha256:
             same_pixels = header.map_sha256 == content_hash(path)
         else:
-            same_pixels = header.pixels_crc32 in (None, zlib.crc32(radiance.numpy().data))
+            same_pixels = header.pixels_crc32 in (None, pixels_crc32)
         if not same_pixels:
             log.info("%s: its pixels were changed after it was saved; using them, with the camera in its record", path)
         as_saved = same_pixels and header.camera_crc32 in (None, _camera_crc32(header.camera))
         key = header.key if same_pixels else None
         if key and sidecar_of(path):
             radiance = add_light(remove_light(radiance, key, _RGBE_ROUNDING), key)
+            pixels_crc32 = zlib.crc32(radiance.numpy().data)
         known = Known(
-            zlib.crc32(radiance.numpy().data),
+            pixels_crc32,
             _camera_crc32(header.camera),
             key,
             edited=header.edited or not as_saved,
@@ -265,16 +263,17 @@ class Probe:
         """
         path = Path(path)
         files, archive = probe_files(path), _archive_path(path)
-        original = self.original
+        known = self._known_now()
+        original = known.original
         if original and archive not in files:
             files.append(archive)
         if self.track:
             files.append(track_path(path))
         companions = [preview_path(path), archive, track_path(path)]
-        destination = Destination(files, self.recipe, force, companions, self.role, in_place)
+        destination = Destination(files, self._recipe(known), force, companions, known.role, in_place)
         attributes = destination.exr_attributes | ({_JOB_ATTRIBUTE: job} if job else {})
         with destination.writing() as staged:
-            header = self._write(staged[path], path.suffix, attributes)
+            header = self._write(staged[path], path.suffix, known, attributes)
             if self.track:
                 self.track.write(staged[track_path(path)], self.record)
             if original:
@@ -287,28 +286,39 @@ class Probe:
     @property
     def recipe(self) -> dict[str, Any]:
         """All that made the probe, as JSON values. Saving tells one result from another by it."""
-        return {**asdict(self.record), "camera": asdict(self.camera), "pixels_crc32": zlib.crc32(self.radiance.data)}
+        return self._recipe(self._known_now())
 
     @property
     def role(self) -> Role:
         """Whether its file is a result that could be made again, or holds a user's work."""
-        return Role.HANDMADE if self.edited else Role.RESULT
+        return self._known_now().role
 
-    def _write(self, path: Path, suffix: str, attributes: dict[str, str]) -> Header:
+    def _known_now(self) -> Known:
+        """What still holds of `known`, with today's checksums. It reads every pixel, so callers ask once."""
+        pixels_crc32, camera_crc32 = zlib.crc32(self.radiance.data), _camera_crc32(self.camera)
+        if self.known is None:
+            return Known(pixels_crc32, camera_crc32, edited=self.record.method is not None)
+        if pixels_crc32 != self.known.pixels_crc32:
+            return Known(pixels_crc32, camera_crc32, edited=True)
+        if camera_crc32 != self.known.camera_crc32:
+            return Known(pixels_crc32, camera_crc32, self.known.key, edited=True)
+        return self.known
+
+    def _recipe(self, known: Known) -> dict[str, Any]:
+        return {**asdict(self.record), "camera": asdict(self.camera), "pixels_crc32": known.pixels_crc32}
+
+    def _write(self, path: Path, suffix: str, known: Known, attributes: dict[str, str]) -> Header:
         _check_values(self.radiance)
-        checksums = zlib.crc32(self.radiance.data), _camera_crc32(self.camera)
-        header = Header(self.camera, self.record, self.key, self.white, self.edited, *checksums)
+        checksums = known.pixels_crc32, known.camera_crc32
+        header = Header(self.camera, self.record, known.key, self.white, known.edited, *checksums)
         write_hdr(path, self.radiance, suffix, {ATTRIBUTE: json.dumps(header.as_json()), **attributes})
         return header
 
     def _append_to(self, archive_path: Path) -> None:
         with TemporaryDirectory() as folder, zipfile.ZipFile(archive_path, "a") as archive:
             member = Path(folder, _ORIGINAL)
-            self._write(member, ".exr", {})
+            self._write(member, ".exr", self._known_now(), {})
             archive.writestr(zipfile.ZipInfo(_ORIGINAL), member.read_bytes())  # with no date, so that it repeats
-
-    def _has_known_pixels(self) -> bool:
-        return self.known is not None and self.known.pixels_crc32 == zlib.crc32(self.radiance.data)
 
 
 def read_job(path: Path) -> str | None:
