@@ -65,9 +65,19 @@ def unwrap(
                 check_bracket(name, paths, ev, [path for bracket in brackets.values() for path in bracket])
             elif ev is None and not may_be_two_sides(paths):
                 check_bracket(name, paths, None, paths)
-            options = {"photo": photo, "fov": fov, "ball_degrees": ball_degrees, "width": width, "finish": finish}
-            probe = chromeball.unwrap(paths, None if balls[0].is_dir() else ev, device=device, models=models, **options)
-            print(probe.save(output if named else (output or paths[0].parent) / f"{name}.exr", force))
+            probe = chromeball.unwrap(
+                paths,
+                None if balls[0].is_dir() else ev,
+                photo=photo,
+                fov=fov,
+                ball_degrees=ball_degrees,
+                width=width,
+                finish=finish,
+                device=device,
+                models=models,
+            )
+            path = output if output and named else (output or paths[0].parent) / f"{name}.exr"
+            print(probe.save(path, force))
         except ChromeballError as error:
             log.error("error: %s", error)
             failed = True

@@ -30,7 +30,7 @@ class Lighting:
     ambient: Probe
     """All the light that is not in `lights`."""
     sh: np.ndarray = field(repr=False)
-    """The ambient light's radiance as `(9, 3)` real spherical harmonics, windowed against ringing."""
+    """The ambient light's radiance as `(9, 3)` spherical harmonics in three.js's order, windowed against ringing."""
     sh_total: np.ndarray = field(repr=False)
     """The spherical harmonics of all the light. Use them alone, never with `lights`."""
 

@@ -12,6 +12,7 @@ import torch
 
 import chromeball
 from chromeball.estimators.estimator import Estimator
+from chromeball.files.plates import Plate
 from chromeball.probe.probe import Probe
 from chromeball.service.jobs import Job
 from chromeball.service.worker import Worker
@@ -71,13 +72,18 @@ def zipped(files: Sequence[Path], archive: Path) -> Path:
 
 
 def _insert(photo: Path, **options: Any) -> Path:
-    return chromeball.insert(photo, **options).path
+    return _file_of(chromeball.insert(photo, **options))
 
 
 def _relight(device: str, models: Path | None, subject: Path, **options: Any) -> Path:
-    return _relighter(device, models)(subject, **options).path
+    return _file_of(_relighter(device, models)(subject, **options))
+
+
+def _file_of(saved: Plate) -> Path:
+    assert saved.path
+    return saved.path
 
 
 @cache
-def _relighter(device: str, models: Path | None) -> Any:
+def _relighter(device: str, models: Path | None) -> "chromeball.Relighter":
     return chromeball.Relighter(device, models)

@@ -59,8 +59,8 @@ class Job:
         if self._future:
             self._future.cancel()
 
-    def receive(self, upload: UploadFile | None) -> Path | None:
-        return None if upload is None else self.receive_together([upload])[0]
+    def receive(self, upload: UploadFile) -> Path:
+        return self.receive_together([upload])[0]
 
     def receive_together(self, uploads: Sequence[UploadFile]) -> list[Path]:
         """Into a folder of their own, where a mesh finds its textures and nothing else."""

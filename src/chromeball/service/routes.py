@@ -57,7 +57,7 @@ async def estimate(form: Annotated[EstimateForm, File()], job: NewJob, backend: 
     edits = form.edits()
 
     def work() -> Path:
-        (photo,) = job.receive_together([form.photo])
+        photo = job.receive(form.photo)
         return saved(job, backend.estimate(photo, edits), photo.stem)
 
     return answer(job, await job.run(backend.estimating, work))
