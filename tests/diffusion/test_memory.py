@@ -13,6 +13,8 @@ from chromeball.estimators.painted import setup
 from chromeball.models.devices import GB
 
 CUDA = torch.device("cuda", 0)
+GUIDE_GB = 0.35
+"""The most that the finish step's model takes of the card, before the painter makes its plan."""
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
@@ -32,7 +34,7 @@ def balls(picture, **settings):
 
 def test_plans_for_real_cards(footprints):
     for footprint in footprints:
-        small, middling, large = (plan_memory(free * GB, footprint) for free in (7, 12, 40))
+        small, middling, large = (plan_memory(free * GB, footprint) for free in (7 - GUIDE_GB, 12, 40))
         assert small.streamed and not small.tiled and not small.roomy
         assert not middling.streamed
         assert large.roomy and large.batch >= 3

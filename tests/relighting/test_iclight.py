@@ -23,6 +23,7 @@ from chromeball.relighting.conditions import glow
 from chromeball.relighting.iclight.model import ICLight
 from chromeball.relighting.options import ICLightOptions, RelightOptions
 from chromeball.relighting.settings import LONGEST_SIDE, ICLightSettings, RelightSettings
+from tests.cuda_graphs import imitate_graphs
 from tests.relighting.standins import QUICK
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -56,11 +57,14 @@ def test_it_agrees_with_diffusers_pipelines_in_half_precision(hub, subject):
     assert np.abs(ours.pixels - plain.astype(int)).mean() < 3
 
 
-@needs_gpu
-def test_graphs_follow_new_prompts_sizes_and_batches(hub, subject):
-    replayed, eager = chromeball.Relighter("cuda", hub), chromeball.Relighter("cuda", hub)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_graphs_follow_new_prompts_sizes_and_batches(hub, subject, monkeypatch, device):
+    if device == "cpu":
+        imitate_graphs(monkeypatch)
+    replayed, eager = chromeball.Relighter(device, hub), chromeball.Relighter(device, hub)
+    replayed.ic_light.load("fbc").network.graphs = True
     eager.ic_light.load("fbc").network.graphs = False
-    options = {"steps": 3, "raw": True}
+    options = {"steps": 2, "raw": True}
     for prompt, size in [("a", "64x64"), ("b", "64x64"), ("long " * 40, "64x64"), ("a", "128x64"), ("c", "64x64")]:
         first, second = (
             each(subject, prompt, model="fbc", light="top", size=size, **options).pixels for each in (replayed, eager)

@@ -50,8 +50,9 @@ def _trial(values: Tensor) -> Tensor:
 class CudaGraph:
     """A function of tensors, captured as a CUDA graph at its first call. Each result is valid until the next call."""
 
-    def __init__(self, function: Callable[..., Tensor]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Tensor], release: Callable[[], None] | None = None) -> None:
+        """`release` frees what the function keeps from its trial run, which the capture would allocate once more."""
+        self.function, self.release = function, release
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, *inputs: Tensor) -> Tensor:
@@ -59,6 +60,8 @@ class CudaGraph:
             if self.graph is None:
                 self.inputs = [tensor.clone() for tensor in inputs]
                 self.function(*self.inputs)  # compiling and choosing kernels cannot be captured
+                if self.release:
+                    self.release()
                 graph = torch.cuda.CUDAGraph()
                 with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
                     self.output = self.function(*self.inputs)

@@ -55,6 +55,7 @@ class Denoiser:
         shapes = (conditions.tokens.shape, conditions.control.shape, conditions.window)
         if shapes != self.shapes:
             self.passes, self.shapes = {}, shapes
+            self._drop_recording()
         self.conditions, self.state.window = conditions, conditions.window
         members = conditions.tokens.shape[2]
         self.state.copies = members if self.graphs and members <= MOST_COPIES else 1
@@ -64,8 +65,10 @@ class Denoiser:
 
     def finish(self) -> None:
         """Frees the recorded surroundings for the VAE, unless a graph owns them."""
-        if self.graphs:
-            return
+        if not self.graphs:
+            self._drop_recording()
+
+    def _drop_recording(self) -> None:
         for layer in self.layers:
             if isinstance(layer, SelfAttention):
                 layer.recorded = torch.empty(0)
@@ -91,7 +94,8 @@ class Denoiser:
         elif mode == "window":
             latents, control = window.crop(latents), window.crop(control)
         if mode not in self.passes:
-            self.passes[mode] = CudaGraph(self._predict) if self.graphs else self._predict
+            release = self._drop_recording if mode == "record" else None
+            self.passes[mode] = CudaGraph(self._predict, release) if self.graphs else self._predict
         self.state.mode = mode
         return self.passes[mode](latents, latents.new_full((1,), timestep), pooled, control)
 

@@ -1,15 +1,21 @@
 """Fits a job to the memory at hand: how many balls at once, which weights stay on the host, whether to tile."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from diffusers import ControlNetModel
 from diffusers.models.attention import FeedForward
+from diffusers.models.downsampling import Downsample2D
 from diffusers.models.resnet import ResnetBlock2D
+from diffusers.models.upsampling import Upsample2D
 from torch import nn
 
 from chromeball.models.devices import GB
+
+T = TypeVar("T")
 
 MAX_BATCH = 10
 MOST_COPIES = 3
@@ -52,7 +58,7 @@ class Plan:
 def plan_memory(free: int, footprint: Footprint) -> Plan | None:
     """The fastest plan that fits, if one does."""
     spare = free - footprint.weights - _RESERVE
-    # A graph keeps its activations while the VAE runs, and capturing one briefly needs them twice.
+    # A graph keeps its activations while the VAE runs, and --fast's keeps copies of the surroundings too.
     batch = int((spare - footprint.loras - footprint.decode) // (2 * footprint.frame))
     if batch >= 3:
         return Plan(min(batch, MAX_BATCH), roomy=True)
@@ -61,6 +67,12 @@ def plan_memory(free: int, footprint: Footprint) -> Plan | None:
         if (streamed := max(0, int(working - spare))) <= footprint.streamable:
             return Plan(min(int(max(working, spare) // footprint.frame), MAX_BATCH), False, streamed, tiled)
     return None
+
+
+def even_batches(items: list[T], most: int) -> list[list[T]]:
+    """As few as can be, of at most `most` items. Only the last may be shorter than the others."""
+    size = math.ceil(len(items) / math.ceil(len(items) / most))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def memory_advice(free: int, needed: int) -> str:
@@ -76,8 +88,12 @@ def size_of(modules: Iterable[nn.Module], dtype: torch.dtype) -> int:
 
 
 def streamable(models: Sequence[nn.Module]) -> list[nn.Module]:
-    kinds = (FeedForward, ResnetBlock2D)
-    return [module for kind in kinds for model in models for module in model.modules() if isinstance(module, kind)]
+    """Modules whose weights are read only while they are called, and that no LoRA changes. The largest come first."""
+    kinds = (FeedForward, ResnetBlock2D, Upsample2D, Downsample2D)
+    blocks = [module for kind in kinds for model in models for module in model.modules() if isinstance(module, kind)]
+    controlnets = [model for model in models if isinstance(model, ControlNetModel)]
+    layers = [pair for model in controlnets for pair in model.named_modules()]
+    return blocks + [layer for name, layer in layers if name.endswith(("attn2.to_q", "to_out.0"))]
 
 
 def place(models: Sequence[nn.Module], device: torch.device, dtype: torch.dtype, streamed: int = 0) -> None:

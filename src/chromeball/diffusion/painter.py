@@ -1,6 +1,5 @@
 """Paints chrome balls into canvases: one pass of inpainting, for as many balls at once as memory allows."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -16,7 +15,7 @@ from chromeball.diffusion.compiling import CudaGraph, compile_blocks
 from chromeball.diffusion.denoiser import Conditions, Denoiser
 from chromeball.diffusion.inpainting import exposure_prompts, inpaint
 from chromeball.diffusion.loop import Schedule
-from chromeball.diffusion.memory import Plan
+from chromeball.diffusion.memory import Plan, even_batches
 from chromeball.diffusion.window import LatentWindow, Mode
 from chromeball.files.pictures import to_image
 from chromeball.light.colour import to_bytes
@@ -81,6 +80,11 @@ class Painter:
         self.nearness: Callable[[Tensor], Tensor] | None = None
         self.compiled: bool | None = None
         """None until `compile` has been called."""
+
+    @property
+    def has_fixed_shapes(self) -> bool:
+        """Whether a batch of a new shape must first be compiled, or captured as a graph."""
+        return bool(self.compiled) or self.denoiser.graphs
 
     def compile(self) -> None:
         """Takes effect over the next passes. Streamed weights would move under compiled code, so they prevent it."""
@@ -212,8 +216,7 @@ def _batches(balls: Sequence[BallRequest], most: int, shared: bool) -> list[list
     batches = []
     for _, run in groupby(sorted(groups.values(), key=len), len):
         equal = [sorted(group, key=lambda index: balls[index].ev) for group in run]
-        size = math.ceil(len(equal) / math.ceil(len(equal) / most))
-        batches += [equal[start : start + size] for start in range(0, len(equal), size)]
+        batches += even_batches(equal, most)
     return batches
 
 
