@@ -95,7 +95,7 @@ def estimate_folder(
     force
         Estimate finished photos again, and replace any file that is in the way.
     batch_size
-        The number of photos that `instant` takes in one pass. By default it suits the device.
+        The number of photos that `instant`, `turbo` or `single` takes in one pass. By default it suits the device.
     scheduler
         The address of a Dask cluster to run on. Its workers must see the same files at the same paths.
     workers
@@ -225,7 +225,7 @@ def _check_options(request: EstimateRequest, listing: Listing) -> None:
     )
     if request.balls and not settings.paints:
         log.warning("%s paints no ball, so it ignores --keep-balls", settings.method)
-    if request.batch_size and settings.method != "instant":
+    if request.batch_size and not settings.takes_batches:
         log.warning("%s takes one photo at a time, so it ignores --batch-size", settings.method)
     if settings.normals is not None or settings.albedo is not None:
         count = len(listing.jobs())

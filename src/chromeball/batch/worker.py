@@ -69,11 +69,10 @@ class FolderWorker:
         self.estimator = make_estimator()
         self.request = request
         self.photos = photos
-        self.batch_size = 1
-        self.threads = 1
-        if self.estimator.engine.is_brief:
-            self.batch_size = request.batch_size or (8 if self.estimator.device.type == "cpu" else 32)
-            self.threads = self._useful_threads()
+        engine = self.estimator.engine
+        asked = request.batch_size if request.settings.takes_batches else None
+        self.batch_size = asked or engine.batch_size
+        self.threads = self._useful_threads() if engine.is_brief else 1
 
     def __call__(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         for are_clips, group in groupby(tasks, lambda task: task.job.is_clip and bool(task.estimate)):
@@ -178,16 +177,20 @@ class FolderWorker:
         if not needed:
             return _Predicted(shots, iter(()))
         engine.prepare(self.photos)
-        evidence = self._evidence(needed)
-        return _Predicted(shots, evidence if engine.is_brief else iter(list(evidence)))
+        evidence = self._evidence_later(needed) if engine.is_brief else self._evidence(needed)
+        return _Predicted(shots, evidence)
+
+    def _evidence_later(self, shots: list[_Shot]) -> Iterator[Evidence]:
+        yield from self._evidence(shots)
 
     def _evidence(self, shots: list[_Shot]) -> Iterator[Evidence]:
         photos = [shot.opened.photo for shot in shots]
         try:
-            yield from self.estimator.engine.predict(photos, [shot.position for shot in shots])
+            return iter(self.estimator.engine.predict(photos, [shot.position for shot in shots]))
         except PhotoError as error:
             for shot in shots:
                 shot.opened.error = error
+            return iter(())
 
     def _write(self, predicted: _Predicted) -> list[Outcome]:
         outcomes = list[Outcome]()

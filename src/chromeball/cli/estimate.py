@@ -69,7 +69,8 @@ def estimate(
     table_only
         Write only the table: each photo's key light and spherical harmonics, with no maps.
     batch_size
-        The number of photos that `instant` takes in one pass. By default, 8 on a CPU and 32 on a GPU.
+        The number of photos that `instant`, `turbo` or `single` takes in one pass. By default, `instant` takes 8 on
+        a CPU and 32 on a GPU. The others take 4 with `--fast` on a CUDA GPU that has room for them, and otherwise 1.
     force
         Replace any file that is in the way.
     """

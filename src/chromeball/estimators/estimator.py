@@ -236,7 +236,8 @@ class Estimator:
             The number of photos in the whole job, which decides whether compiling the models pays.
         """
         self.engine.prepare(job)
-        return self.finished(photo, position, self.engine.predict([photo], [position])[0])
+        (evidence,) = self.engine.predict([photo], [position])
+        return self.finished(photo, position, evidence)
 
     def finished(self, photo: Photo, position: Position, evidence: Evidence) -> Probe:
         """Turns what the models predicted into a probe. It runs on the CPU, and in any thread.

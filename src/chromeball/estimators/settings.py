@@ -135,6 +135,11 @@ class Settings:
         """Whether the method paints a chrome ball."""
         return self.method not in _UNPAINTED
 
+    @property
+    def takes_batches(self) -> bool:
+        """Whether the method can work on several photos at once."""
+        return self.method in ("instant", "turbo", "single")
+
     def changed(self) -> list[str]:
         """The names of the fields that are not at their defaults."""
         values = [(field.name, field.default, getattr(self, field.name)) for field in fields(self)]

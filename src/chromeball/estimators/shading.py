@@ -45,6 +45,7 @@ class Shaded(Photo):
 
 class ShadingEngine:
     is_brief = False
+    batch_size = 1
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.surfaces = settings, Surfaces(device, settings.models)

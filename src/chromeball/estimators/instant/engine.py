@@ -31,6 +31,7 @@ class InstantEngine:
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.device = settings, device
+        self.batch_size = 8 if device.type == "cpu" else 32
 
     @cached_property
     def model(self) -> Model:

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from chromeball.diffusion.painter import Painter
 from chromeball.errors import ChromeballError, explain_out_of_memory
 from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.engine import Engine, Position
+from chromeball.estimators.painted.batching import Batcher
 from chromeball.estimators.painted.checkpoints import locate
 from chromeball.estimators.painted.recipes import RECIPES, PaintJob
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
@@ -32,6 +33,7 @@ _STEP_TFLOP = 19.6
 """One step of one ball, both branches, on the published architectures at 1024 pixels."""
 _COMPILE_AFTER_STEPS = 80 * 90
 """Steps of single balls in a job whose savings repay compiling: 80 photos by `turbo`. Fast needs four times as many."""
+_FAST_BATCH = 4
 
 
 class DiffusionEngine:
@@ -44,6 +46,13 @@ class DiffusionEngine:
         self.settings, self.device, self.guide = settings, device, guide
         self._loaded: tuple[Painter, Footprint] | None = None
         self._lock = threading.RLock()
+        self._batcher = Batcher()
+
+    @property
+    def batch_size(self) -> int:
+        """One photo's windows are too small to keep a GPU busy. Its whole frames are not."""
+        gains = self.settings.fast and self.settings.takes_batches and self.device.type == "cuda"
+        return _FAST_BATCH if gains else 1
 
     @property
     def loaded(self) -> tuple[Painter, Footprint]:
@@ -78,45 +87,66 @@ class DiffusionEngine:
             if wanted:
                 painter.compile()
 
-    def predict(self, photos: Sequence[Photo], positions: Sequence[Position]) -> list[Evidence]:
-        return [self._evidence(photo, position) for photo, position in zip(photos, positions, strict=True)]
-
-    def _evidence(self, photo: Photo, position: Position) -> Evidence:
-        settings = self.settings
-        with self._lock:  # another thread may be capturing a CUDA graph
-            guide = self.guide.predict([photo], [CENTRE])[0] if self.guide else None
-        job, balls = self.paint(photo, position, RECIPES[settings.method], settings.seed)
-        stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
-        pictures = {
-            ball_label(ev) + stage: to_image(ball)
-            for stage, bracket in stages.items()
-            for ev, ball in zip(settings.ev, bracket, strict=True)
-        }
-        camera = guide.camera if guide else photo.visible_camera()
-        view = BallView.in_picture(camera, settings.diameter / settings.canvas, photo.visible_position(position))
-        evidence = bracket_evidence(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
-        return replace(evidence, guide=guide, balls=pictures)
+    def predict(self, photos: Sequence[Photo], positions: Sequence[Position]) -> Iterator[Evidence]:
+        """It paints at once. The balls are merged and unwrapped by whoever iterates, so the GPU need not wait."""
+        jobs = [self._job(photo, position, self.settings) for photo, position in zip(photos, positions, strict=True)]
+        with self._painting():  # the guide too, since another thread may be capturing a CUDA graph
+            guides = list(self.guide.predict(photos, [CENTRE] * len(photos))) if self.guide else [None] * len(photos)
+            if self.settings.takes_batches:
+                brackets = self._batcher.paint(jobs)
+            else:
+                brackets = [_run(job, RECIPES[self.settings.method]) for job in jobs]
+        return map(_evidence, photos, positions, jobs, brackets, guides)
 
     def paint(
         self, photo: Photo, position: Position, recipe: Callable[[PaintJob], Tensor], seed: int
     ) -> tuple[PaintJob, Tensor]:
         """The finished job, and the recipe's bracket."""
-        settings = replace(self.settings, seed=seed)
-        painter, footprint = self.loaded
-        job = PaintJob(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
+        job = self._job(photo, position, replace(self.settings, seed=seed))
+        with self._painting():
+            return job, _run(job, recipe)
+
+    def _job(self, photo: Photo, position: Position, settings: Settings) -> PaintJob:
+        painter, _ = self.loaded
+        return PaintJob(painter, settings, letterbox(photo.image, settings.canvas), self._place(photo, position))
+
+    @contextmanager
+    def _painting(self) -> Iterator[None]:
+        """A turn at the models."""
         with self._lock:
-            if settings.method == "iterative":
-                weights = fingerprint(list(locate(settings).values()))
-                job.medians = SavedRounds(job.canvas.numpy().tobytes(), repr((settings, job.place)).encode(), weights)
+            _, footprint = self.loaded
             advice = memory_advice(free_memory(self.device), max(footprint.frame, footprint.decode))
             with explain_out_of_memory(advice, device=self.device):
-                balls = recipe(job)
-            if isinstance(job.medians, SavedRounds):
-                job.medians.discard()
-        return job, balls
+                yield
 
     def _place(self, photo: Photo, position: Position) -> Placement:
         return Placement.on(photo.image, self.settings.canvas, self.settings.diameter, photo.visible_position(position))
+
+
+def _run(job: PaintJob, recipe: Callable[[PaintJob], Tensor]) -> Tensor:
+    """`iterative` keeps its rounds on the disk until it has finished."""
+    if job.settings.method != "iterative":
+        return recipe(job)
+    weights = fingerprint(list(locate(job.settings).values()))
+    rounds = SavedRounds(job.canvas.numpy().tobytes(), repr((job.settings, job.place)).encode(), weights)
+    job.medians = rounds
+    bracket = recipe(job)
+    rounds.discard()
+    return bracket
+
+
+def _evidence(photo: Photo, position: Position, job: PaintJob, balls: Tensor, guide: Evidence | None) -> Evidence:
+    settings = job.settings
+    stages = {"": balls} | {f"_median{index + 1}": job.medians[index] for index in sorted(job.medians)}
+    pictures = {
+        ball_label(ev) + stage: to_image(ball)
+        for stage, bracket in stages.items()
+        for ev, ball in zip(settings.ev, bracket, strict=True)
+    }
+    camera = guide.camera if guide else photo.visible_camera()
+    view = BallView.in_picture(camera, settings.diameter / settings.canvas, photo.visible_position(position))
+    evidence = bracket_evidence(balls / 255, settings.ev, view, camera, settings.width // 2, settings.finish)
+    return replace(evidence, guide=guide, balls=pictures)
 
 
 def _repays_compiling(settings: Settings, photos: int) -> bool:

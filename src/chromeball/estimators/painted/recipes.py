@@ -1,6 +1,6 @@
 """The papers' methods, each a few passes of the painter."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -24,19 +24,26 @@ class PaintJob:
 
     def paint(self, how: Pass, over: Tensor | None = None, seeds: int = 1) -> Tensor:
         """`seeds` brackets, painted on the photo or, exposure by exposure, on the photo with a bracket pasted in."""
+        return self.paint_balls(self.requests(over, seeds), how)
+
+    def requests(self, over: Tensor | None = None, seeds: int = 1) -> list[BallRequest]:
         settings = self.settings
         if over is None:
             canvases = [self.canvas] * len(settings.ev)
         else:
             canvases = [self.place.paste(self.canvas, ball) for ball in over]
-        balls = [
+        return [
             BallRequest(canvas, settings.seed + offset, ev)
             for offset in range(seeds)
             for canvas, ev in zip(canvases, settings.ev, strict=True)
         ]
+
+    def paint_balls(self, balls: Sequence[BallRequest], how: Pass) -> Tensor:
+        """The brackets that these balls make up, in order."""
+        settings = self.settings
         refreshes = settings.refreshes if settings.fast else None
         sampling = SamplerOptions(settings.steps, settings.guidance, refreshes, not settings.separate_contexts)
-        return self.painter.paint(balls, self.place, how, sampling).unflatten(0, (seeds, -1))
+        return self.painter.paint(balls, self.place, how, sampling).unflatten(0, (-1, len(settings.ev)))
 
     def refine(self, bracket: Tensor) -> Tensor:
         """SDEdit with the Exposure LoRA. The squares' corners are the photo's."""
@@ -44,12 +51,19 @@ class PaintJob:
         return torch.stack([self.place.crop(self.place.paste(self.canvas, ball)) for ball in refined])
 
 
-def turbo(job: PaintJob) -> Tensor:
-    return job.paint(Pass(lambda timestep: "turbo" if timestep >= job.settings.swap_timestep else "exposure"))[0]
+def one_pass(job: PaintJob) -> Tensor:
+    """`turbo` or `single`."""
+    return one_pass_together([job])[0]
 
 
-def single(job: PaintJob) -> Tensor:
-    return job.paint(Pass(_exposure))[0]
+def one_pass_together(jobs: Sequence[PaintJob]) -> Tensor:
+    """A bracket for each job. They may differ only in their canvases."""
+    settings = jobs[0].settings
+
+    def lora_at(timestep: int) -> str:
+        return "turbo" if settings.method == "turbo" and timestep >= settings.swap_timestep else "exposure"
+
+    return jobs[0].paint_balls([ball for job in jobs for ball in job.requests()], Pass(lora_at))
 
 
 def iterative(job: PaintJob) -> Tensor:
@@ -79,8 +93,8 @@ def turbo_pred(job: PaintJob) -> Tensor:
 
 
 RECIPES: dict[str, Callable[[PaintJob], Tensor]] = {
-    "turbo": turbo,
-    "single": single,
+    "turbo": one_pass,
+    "single": one_pass,
     "iterative": iterative,
     "turbo-sdedit": turbo_sdedit,
     "turbo-pred": turbo_pred,
