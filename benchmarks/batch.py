@@ -1,20 +1,22 @@
-"""Times `instant` on folders of 640x480 JPEGs, and prints JSON.
+"""Times `instant` on folders of 640x480 JPEGs, which are crops of the panoramas.
 
-    python -m benchmarks.batch rate PANORAMAS [--photos 256] [--rounds 3] [--maps] [--cpu-time]
-    python -m benchmarks.batch flat PANORAMAS [--counts 500 5000] [--stand-in] [--cpu-time]
+    python -m benchmarks.batch against PANORAMAS --checkout FOLDER [--photos 200] [--rounds 2] [--cpu-time]
+    python -m benchmarks.batch flat PANORAMAS [--counts 500 5000] [--cpu-time]
     python -m benchmarks.batch rerun PANORAMAS [--photos 100000] [--cpu-time]
 
-The photos are crops of the panoramas. `rate` alternates whole `--table-only` jobs, loading included, with the bare
-backbone on batches that are ready on the device. `flat` runs each count in a process of its own; `--stand-in` keeps
-only the backbone's patch embedding, to save time. `rerun` times a finished job, whose rows are copies of one.
+`against` alternates the `estimate` command of this checkout with that of another, with default settings, and prints
+a table of each one's best round. `flat` runs each count in a process of its own, with `--table-only`. `rerun` times
+a finished job, whose rows are copies of one. Both print JSON.
 """
 
 import argparse
 import json
 import logging
 import multiprocessing
+import os
 import shutil
-import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -26,7 +28,6 @@ import torch
 from chromeball import estimate_folder
 from chromeball.batch.jobs import Place
 from chromeball.batch.table import Table
-from chromeball.estimators.instant.inputs import input_size
 from chromeball.files.hashes import stat_hash
 from chromeball.files.hdr import read_hdr
 from chromeball.files.pictures import to_image
@@ -35,9 +36,6 @@ from chromeball.light.colour import linear_to_srgb, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.frame import turn
 from chromeball.models.devices import choose_device, describe
-from chromeball.models.dinov2 import Dinov2
-from chromeball.models.fetch import fetch
-from chromeball.models.table import DINOV2
 from chromeball.parallel.executor import batched
 from chromeball.progress import log
 
@@ -59,48 +57,51 @@ def write_photos(panoramas: Path, folder: Path, count: int) -> Path:
     return folder
 
 
+def cpu_seconds() -> float:
+    """Of this process and the commands that it has run."""
+    return sum(os.times()[:4])
+
+
 def seconds(work: Callable[[], object], arguments: argparse.Namespace) -> float:
-    clock = time.process_time if arguments.cpu_time else time.perf_counter
+    clock = cpu_seconds if arguments.cpu_time else time.perf_counter
     start = clock()
     work()
     return clock() - start
 
 
-def job(photos: Path, output: Path, expected: int, table_only: bool = True) -> None:
-    tally = estimate_folder(photos, output, "instant", table_only=table_only)
+def job(photos: Path, output: Path, expected: int) -> None:
+    tally = estimate_folder(photos, output, "instant", table_only=True)
     assert (tally.estimated, tally.failed) == (expected, 0), tally
 
 
-def bare_backbone() -> torch.nn.Module:
-    """The peer: transformers' own."""
-    from transformers import Dinov2Model
+def command(checkout: Path, photos: Path, output: Path, expected: int) -> None:
+    words = [sys.executable, "-m", "chromeball", "estimate", photos, "-o", output, "--method", "instant"]
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve() / "src")}
+    subprocess.run(words, env=environment, check=True, capture_output=True, timeout=1800)
+    assert len(list(output.rglob("*.exr"))) == expected
 
-    return Dinov2Model.from_pretrained(fetch([DINOV2], None)[0])
 
+def against(arguments: argparse.Namespace, work: Path) -> str:
+    count = arguments.photos or 200
+    folders = {size: write_photos(arguments.panoramas, work / str(size), size) for size in (1, count)}
+    checkouts = [arguments.checkout, Path(__file__).parents[1]]
 
-@torch.no_grad()
-def rate(arguments: argparse.Namespace, work: Path) -> dict:
-    count, device = arguments.photos or 256, choose_device(None)
-    photos, model = write_photos(arguments.panoramas, work / "photos", count), bare_backbone().to(device)
-    job(photos / "0/0.jpg", work / "warm", 1)
-
-    def bare(size: int) -> float:
-        pixels, passes = torch.randn(size, 3, *input_size(4 / 3)[::-1], device=device), max(1, count // 4 // size)
-        model(pixels[:1]).last_hidden_state.sum().item()
-        spent = seconds(lambda: sum(model(pixels).pooler_output.sum() for _ in range(passes)).item(), arguments)
-        return passes * size / spent
-
-    def ours(table_only: bool) -> float:
+    def run(checkout: Path, size: int) -> float:
         shutil.rmtree(work / "out", ignore_errors=True)
-        return count / seconds(lambda: job(photos, work / "out", count, table_only), arguments)
+        return seconds(lambda: command(checkout, folders[size], work / "out", size), arguments)
 
-    rounds = [{"bare_8": bare(8), "table_only": ours(True), "bare_32": bare(32)} for _ in range(arguments.rounds)]
-    rates = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
-    result = {"photos_a_second": rates, "share_of_bare": rates["table_only"] / max(rates["bare_8"], rates["bare_32"])}
-    if arguments.maps:
-        rates["with_maps"] = ours(False)
-        result["map_bytes"] = sum(path.stat().st_size for path in (work / "out").rglob("*.exr")) / count
-    return result | {"row_bytes": Table(work / "out").path.stat().st_size / count}
+    for checkout in checkouts:
+        run(checkout, 1)  # fills the caches of the disk, of Python and of the models
+    rounds = [[[run(each, size) for each in checkouts] for size in folders] for _ in range(arguments.rounds)]
+    one, folder = torch.tensor(rounds).amin(0)
+    rows = {
+        "A command for one photo, seconds": (one, one[0] / one[1]),
+        f"A command for {count} photos, photos a second": (count / folder, folder[0] / folder[1]),
+    }
+    further = (count - 1) / (folder - one)
+    rows["Each further photo, photos a second"] = further, further[1] / further[0]
+    lines = [f"| {name} | {old:.1f} | {new:.1f} | {ratio:.2f}x |" for name, ((old, new), ratio) in rows.items()]
+    return "\n".join(["| | The other checkout | This one | Speed |", "|---|---|---|---|", *lines])
 
 
 def peak_mb() -> float:
@@ -109,13 +110,11 @@ def peak_mb() -> float:
 
 
 def measure(arguments: argparse.Namespace, photos: Path, count: int, expected: int) -> dict:
-    if arguments.stand_in:
-        Dinov2._block = lambda self, tokens, layer: tokens
     if expected:  # a finished job loads no model
         job(photos / "0/0.jpg", photos.with_name(f"warm{count}"), 1)
     before = peak_mb()
     spent = seconds(lambda: job(photos, photos.with_suffix(".out"), expected), arguments)
-    return {"ms_a_photo": 1e3 * spent / count, "peak_mb": peak_mb(), "peak_mb_before": before}
+    return {"ms_a_photo": round(1e3 * spent / count, 3), "peak_mb": round(peak_mb()), "peak_mb_before": round(before)}
 
 
 def apart(*arguments: object) -> dict:
@@ -148,20 +147,21 @@ def rerun(arguments: argparse.Namespace, work: Path) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["rate", "flat", "rerun"])
+    parser.add_argument("what", choices=["against", "flat", "rerun"])
     parser.add_argument("panoramas", type=Path)
     parser.add_argument("--photos", type=int)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--counts", type=int, nargs="+", default=[500, 5000])
-    parser.add_argument("--maps", action="store_true", help="also time one job that writes its maps")
-    parser.add_argument("--stand-in", action="store_true")
+    parser.add_argument("--checkout", type=Path, help="of the code to compare with")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine, with OMP_NUM_THREADS=1")
     arguments = parser.parse_args()
+    if arguments.what == "against" and not arguments.checkout:
+        parser.error("against needs --checkout")
     log.setLevel(logging.ERROR)
+    print(f"{describe(choose_device(None))}, {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as work:
-        result = {"rate": rate, "flat": flat, "rerun": rerun}[arguments.what](arguments, Path(work))
-    text = json.dumps({"device": describe(choose_device(None)), "threads": torch.get_num_threads(), **result})
-    print(json.dumps(json.loads(text, parse_float=lambda number: round(float(number), 3)), indent=2))
+        result = {"against": against, "flat": flat, "rerun": rerun}[arguments.what](arguments, Path(work))
+    print(result if isinstance(result, str) else json.dumps(result, indent=2))
 
 
 if __name__ == "__main__":

@@ -15,21 +15,24 @@ from pathlib import Path
 
 import torch
 from PIL import Image, ImageOps
+from transformers import Dinov2Model
 
 import chromeball
-from benchmarks.batch import bare_backbone
 from benchmarks.scenes import Scenes
 from chromeball.estimators.instant.inputs import input_size
 from chromeball.evaluation.protocols import PROTOCOLS
 from chromeball.light.frame import angle_between
 from chromeball.light.measures import key_direction
+from chromeball.models.fetch import fetch
+from chromeball.models.table import DINOV2
 from chromeball.progress import log
 from chromeball.synthetic.example import example_photo
 
 
 def speed(folder: Path) -> None:
     estimator, example = chromeball.Estimator("instant", device="cpu"), example_photo()
-    model, pixels = bare_backbone(), torch.randn(1, 3, *input_size(4 / 3)[::-1])
+    model = Dinov2Model.from_pretrained(fetch([DINOV2], None)[0])
+    pixels = torch.randn(1, 3, *input_size(4 / 3)[::-1])
     for size in ((640, 480), (4000, 3000), (8000, 6000)):
         example.resize(size).save(path := folder / "photo.jpg", quality=90)
         works: dict[str, Callable[[], object]] = {

@@ -28,7 +28,7 @@ ANGLES = [70.0, -6.0, 4.0]
 
 def photo_of(ground, lamp):
     """Sky over ground, perhaps with a glowing light at the top right."""
-    points = pixel_centres(192, PICTURE_SIDE)
+    points = pixel_centres(240, PICTURE_SIDE)
     linear = torch.where(points[..., 1:] < 0, torch.tensor([0.2, 0.3, 0.45]), ground * torch.tensor([1, 0.9, 0.8]))
     if lamp:
         away = ((points - torch.tensor([0.4, -0.6])) * torch.tensor([4 / 3, 1])).norm(dim=-1, keepdim=True)

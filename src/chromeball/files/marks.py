@@ -57,7 +57,8 @@ def read_mark(path: Path) -> Mark | None:
     head = _head(path)
     if found := _MARK.search(head) or _MARK.search(_head(mark_file(path))):
         return Mark(Role(found["role"].decode()), found["recipe"].decode(), found["checksum"].decode())
-    if _FORMAT_1.search(head) or _is_unmarked_format_1(path, head):
+    has_name = b"chromeball" in head  # a tenth of the pattern's time, for each of a million photos
+    if (has_name and _FORMAT_1.search(head)) or _is_unmarked_format_1(path, head):
         return Mark(Role.PHOTO if _FORMAT_1_PHOTO in head else Role.RESULT)
     return None
 

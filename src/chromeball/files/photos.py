@@ -106,7 +106,8 @@ class Photo:
         image = self.image
         if max(image.size) > 2 * longest:
             image = image.resize(fitted_size(*image.size, longest), Image.Resampling.BOX)
-        return _DECODED[to_tensor(image).int()]
+        levels = to_tensor(image)
+        return _DECODED.index_select(0, levels.flatten().int()).view(levels.shape)
 
     @property
     def _scene_shares(self) -> tuple[float, float, float, float]:

@@ -11,7 +11,7 @@ from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.frame import sample
 
 _COUNT = 3
-_CELL = 4
+_CELL = 5
 """Pixels along a cell of the grid on which blobs are sought."""
 _ANGLES = (torch.arange(16) + 0.5) * (math.pi / 8)
 _SPOKES = torch.stack([_ANGLES.cos(), _ANGLES.sin()], -1)

@@ -42,7 +42,7 @@ def air_mass(sine_of_elevation: float) -> float:
 
 def _white_balance(view: View) -> float:
     """The blueness that even the photo's warmer bright pixels have. Sky and shade are blue under any balance."""
-    pixels = view.picture[::4, ::4].flatten(0, 1) + 0.01
+    pixels = view.picture[::8, ::8].flatten(0, 1) + 0.01
     brightness = luminance(pixels)
     bright = pixels[(brightness >= brightness.median()) & (pixels.amin(-1) < 0.9)]
     return float((bright[:, 2] / bright[:, 0]).log().quantile(0.1)) if len(bright) else 0.0

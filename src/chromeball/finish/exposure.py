@@ -10,8 +10,7 @@ from chromeball.finish.evidence import PixelMaps
 from chromeball.finish.view import View
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import PAPER_GAMMA, luminance
-from chromeball.light.exposure import clipping
-from chromeball.light.fields import reduced
+from chromeball.light.exposure import clipping, percentile
 from chromeball.light.frame import directions, resize, sample, solid_angles
 from chromeball.light.lights import Light
 
@@ -21,6 +20,8 @@ SHARPNESS = 70
 """Of the local gain. It reaches about 7 degrees past the photo's edge."""
 _HIDDEN_RADIANS = math.radians(13)
 """Around the view's centre, where a ball in the middle of the photo shows nothing sharp."""
+GROUND_SAMPLES = (36, 48)
+"""The rows and columns of places at which the photo's ground is read."""
 WHITEST_ALBEDO = 0.93
 LIT_GROUND = 0.9
 """The quantile of the ground's pixels that counts as lit. Brighter ones may be glints."""
@@ -87,7 +88,7 @@ def explain_ground(radiance: Tensor, key: Light | None, view: View, ground: Tens
 
 def lit_ground(picture: Tensor, camera: Camera, pixels: PixelMaps | None) -> Tensor:
     """The RGB radiance of the brighter ground in the photo, or else of its lower part; 0 if it looks only up."""
-    points = pixel_centres(48, 64)
+    points = pixel_centres(*GROUND_SAMPLES)
     is_below = camera.rays(points) @ camera.to_level()[1] < -0.03
     is_ground, quantile = is_below & (points[..., 1] > 1 / 3), LIT_LOWER_PART
     if pixels is not None:
@@ -96,7 +97,7 @@ def lit_ground(picture: Tensor, camera: Camera, pixels: PixelMaps | None) -> Ten
             is_ground, quantile = found, LIT_GROUND
     if not is_ground.any():
         return torch.zeros(3)
-    return reduced(picture, (64, 48))[is_ground].quantile(quantile, 0)
+    return percentile(sample(picture, points[is_ground]).T, 100 * quantile)
 
 
 def _overlap(radiance: Tensor, view: View) -> _Overlap:

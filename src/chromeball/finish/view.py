@@ -1,6 +1,7 @@
 """The photo as it lies in a map."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -11,11 +12,12 @@ from chromeball.files.photos import Photo
 from chromeball.finish.highlights import highlights
 from chromeball.light.camera import Camera
 from chromeball.light.exposure import clipping
-from chromeball.light.frame import Texels, directions, resize_part, sample
+from chromeball.light.frame import Texels, resize_part, sample
 
 _FEATHER = 0.12
 """The share of the way from the photo's edge to its centre over which it fades in."""
-PICTURE_SIDE = 256
+PICTURE_SIDE = 320
+"""The longer side, in pixels, at which a photo is searched for lights. `instant` reads it at this size."""
 
 
 class View(NamedTuple):
@@ -51,7 +53,7 @@ class View(NamedTuple):
 def project_photo(photo: Photo, camera: Camera, height: int) -> View:
     """Where a photo falls in a map `height` high, and what it shows there."""
     texels = texels_around(camera, height)
-    points = camera.project(directions(height, rows=texels[0], columns=texels[1]))
+    points = points_of(texels, camera, height)
     texels_across = 2 * max(camera.half_extent) * height / math.pi  # at the photo's centre, where they are widest
     linear = photo.linear(max(photo.image.size)).clamp(max=1)  # whole, since averaging encoded values loses light
     shown = sample(shrunk(linear, texels_across), points)
@@ -65,7 +67,8 @@ def project_photo(photo: Photo, camera: Camera, height: int) -> View:
 def edge_fade(points: Tensor) -> Tensor:
     """1 at `(..., 2)` points in the middle of a photo, and 0 from its edges outwards."""
     fade = ((1 - points.abs()) / _FEATHER).clamp(0, 1)
-    return (fade.square() * (3 - 2 * fade)).prod(-1)
+    across, down = (fade.square() * (3 - 2 * fade)).unbind(-1)
+    return across * down
 
 
 def show_photo(radiance: Tensor, view: View, behind: Tensor) -> None:
@@ -85,6 +88,16 @@ def texels_around(camera: Camera, height: int, zoom: float = 1.0) -> Texels:
     return slice(top, height - top), slice(height - across, height + across)
 
 
+def points_of(texels: Texels, camera: Camera, height: int) -> Tensor:
+    """`camera.project` of some texels in the front half of a map `height` high, `(rows, columns, 2)`."""
+    rows, columns = texels
+    rightward, downward = _tangents(height)
+    half_width, half_height = camera.half_extent
+    right = rightward[columns]
+    down = (downward[rows, None] / half_height) * (1 + right.square()).sqrt()
+    return torch.view_as_real(torch.complex((right / half_width).expand_as(down), down))  # faster than a stack
+
+
 def horizon_share(camera: Camera) -> float:
     """How far down the picture its horizon lies. Below 0 or above 1, it is out of the frame."""
     pitch = math.radians(max(-85, min(camera.pitch_degrees, 85)))
@@ -96,5 +109,17 @@ def shrunk(picture: Tensor, longest: float) -> Tensor:
     shrink = max(picture.shape[:2]) / longest
     if shrink <= 1:
         return picture
-    size = [math.ceil(side / shrink) for side in picture.shape[:2]]
-    return F.interpolate(picture.permute(2, 0, 1)[None], size, mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+    rows, columns = (math.ceil(side / shrink) for side in picture.shape[:2])
+    return resampled(picture.permute(2, 0, 1), rows, columns).permute(1, 2, 0)
+
+
+def resampled(planes: Tensor, rows: int, columns: int) -> Tensor:
+    """`(channels, rows, columns)` planes at another size, filtered so that they do not alias."""
+    return F.interpolate(planes[None], (rows, columns), mode="bilinear", antialias=True)[0]
+
+
+@lru_cache(maxsize=4)
+def _tangents(height: int) -> tuple[Tensor, Tensor]:
+    """Of each column's angle to the right of the view, and of each row's angle below it."""
+    radians = (torch.arange(2 * height, dtype=torch.float64) + 0.5) * (math.pi / height)
+    return radians.tan().float(), (radians[:height] - math.pi / 2).tan().float()

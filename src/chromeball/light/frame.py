@@ -128,11 +128,12 @@ def rotated(radiance: Tensor, rotation: Tensor) -> Tensor:
     height, width, _ = radiance.shape
     x, y, z = cosines_to(rotation.T, height)
     right = x.atan2_(z.neg_()).mul_(width / (width + 2) / math.pi)
-    down = y.clamp_(-1, 1).asin_().mul_(-2 / math.pi)
+    last_row = math.cos(math.pi / 2 / height)  # a clamp here is faster than padding by the border
+    down = y.clamp_(-last_row, last_row).asin_().mul_(-2 / math.pi)
     points = torch.view_as_real(torch.complex(right, down))  # several times as fast as a stack
     planes = radiance.permute(2, 0, 1)
     wrapped = torch.cat([planes[..., -1:], planes, planes[..., :1]], -1)
-    return F.grid_sample(wrapped[None], points[None], padding_mode="border", align_corners=False)[0].permute(1, 2, 0)
+    return F.grid_sample(wrapped[None], points[None], align_corners=False)[0].permute(1, 2, 0)
 
 
 def resize(radiance: Tensor, height: int) -> Tensor:

@@ -12,7 +12,7 @@ from chromeball.finish import exposure
 from chromeball.light import harmonics
 from chromeball.light.camera import pixel_centres
 from chromeball.light.frame import directions, lookup, sample, solid_angles
-from chromeball.onnx_export.operators import area_means, at_highest, quantile_among
+from chromeball.onnx_export.operators import at_highest, quantile_among
 from chromeball.onnx_export.view import HEIGHT, GraphLight, GraphView, reduced_map
 
 _COARSE = exposure.HEIGHT
@@ -66,10 +66,10 @@ def windowed(coefficients: Tensor) -> Tensor:
 
 
 def _lit_ground(view: GraphView, ground: Tensor) -> Tensor:
-    points = pixel_centres(48, 64).flatten(0, 1)
+    points = pixel_centres(*exposure.GROUND_SAMPLES).flatten(0, 1)
     is_below = view.camera.rays(points) @ view.camera.to_level()[1] < -0.03
     found = is_below & (sample(ground[..., None], points)[..., 0] > 0.5)
-    colours = area_means(view.picture.permute(2, 0, 1), (48, 64)).flatten(1)
+    colours = sample(view.picture, points).T
     of_ground = quantile_among(colours, found, exposure.LIT_GROUND)
     of_lower_part = quantile_among(colours, is_below & (points[..., 1] > 1 / 3), exposure.LIT_LOWER_PART)
     return torch.where(found.float().mean() > 0.03, of_ground, of_lower_part)[:, 0]

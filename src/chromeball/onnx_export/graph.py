@@ -11,14 +11,13 @@ from chromeball.estimators.instant.inputs import TOKENS
 from chromeball.estimators.instant.light import ROWS, PredictedLight, confidence
 from chromeball.estimators.instant.network import Network, settled_camera
 from chromeball.finish import exposure
-from chromeball.finish.view import PICTURE_SIDE
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import srgb_to_linear
 from chromeball.light.frame import directions, lookup
 from chromeball.models.dinov2 import PATCH, Dinov2
 from chromeball.onnx_export.ambient import ambient_harmonics, explain_ground, matched_to_photo, windowed
 from chromeball.onnx_export.key import finished_key, key_harmonics
-from chromeball.onnx_export.operators import OnnxOperators, bicubic, bilinear, lanczos, resampled, resampled_levels
+from chromeball.onnx_export.operators import OnnxOperators, bicubic, lanczos, resampled_levels
 from chromeball.onnx_export.view import GraphCamera, project_picture
 
 
@@ -54,8 +53,7 @@ class InstantGraph(nn.Module):
             display = resampled_levels(photo, (PATCH * rows, PATCH * columns), bicubic) / 255
             camera, predicted, ground = self._predict(display, aspect, fov_degrees[0])
 
-            picture_sides = (photo_sides * photo_sides.max().clamp(max=PICTURE_SIDE) / photo_sides.max()).ceil()
-            linear = resampled(srgb_to_linear(photo / 255), _size(picture_sides), bilinear)
+            linear = srgb_to_linear(photo / 255)
             return finished(camera, predicted, ground, linear.permute(1, 2, 0))
 
     def _predict(

@@ -104,7 +104,7 @@ def _warmed_sun(sun: GraphLight, ambient: Tensor, view: GraphView) -> GraphLight
     up = view.camera.to_level()[1]
     sine = (sun.direction @ up).clamp(0.02, 1)
     air_mass = 1 / (sine + 0.50572 * (sine.asin().rad2deg() + 6.07995) ** -1.6364)
-    pixels = view.picture[::4, ::4].flatten(0, 1) + 0.01
+    pixels = view.picture[::8, ::8].flatten(0, 1) + 0.01
     is_bright = (luminance(pixels) >= luminance(pixels).median()) & (pixels.amin(-1) < 0.9)
     white_balance = quantile_among(_blueness(pixels), is_bright, 0.1)[0]
     by_height = white_balance.clamp(min=0) - 0.7 * daylight.EXTINCTION[2] * air_mass + daylight.LEEWAY

@@ -13,10 +13,9 @@ from chromeball.finish.detail.layouts import noise
 from chromeball.finish.detail.matching import HEIGHT, gain_for_irradiance, gain_through_a_blur, irradiance_error
 from chromeball.finish.detail.swatches import cut_swatches, find_lights, ramp
 from chromeball.finish.evidence import PixelMaps
-from chromeball.finish.view import View, texels_around
+from chromeball.finish.view import View, points_of, resampled, texels_around
 from chromeball.light.camera import Camera
-from chromeball.light.discs import add_light
-from chromeball.light.frame import Texels, directions, enlarge, resize, resize_part, rotated, rows_near
+from chromeball.light.frame import Texels, cosines_to, enlarge, resize, resize_part, rotated, rows_near
 from chromeball.light.lights import Light
 from chromeball.light.measures import SUN_DEGREES
 
@@ -65,38 +64,34 @@ def add_detail(smooth: Tensor, key: Light | None, view: View, pixels: PixelMaps 
         planes = scenery.landscape(swatches, light, height)
     else:
         planes = scenery.room(swatches, light, key and key.rotated(to_scenery), height)
-    planes = planes.flip(2) if is_mirrored else planes
-    detailed = rotated(planes.permute(1, 2, 0), camera.to_level().T).contiguous()
+    detailed = rotated(planes.permute(1, 2, 0), to_scenery.T).contiguous()
 
     margin = _margin(picture, lights, camera, height, is_mirrored)
+    outside = view.outside(HEIGHT)
+    shows = outside * (1 - resize_part(margin.cover, margin.texels, height, HEIGHT)).clamp(min=0)
     glows = smooth / rotated(level.mean(1, keepdim=True).expand_as(level), camera.to_level().T)
-    _relight(detailed, glows, smooth, key, margin, view)
+    gain = glows * gain_through_a_blur(resize(detailed, HEIGHT) * glows * shows, smooth * shows)
+    detailed.mul_(enlarge(gain, height))
+    detailed[margin.texels].lerp_(margin.colour, margin.cover)
+    if key and key.angular_diameter_degrees <= SUN_DEGREES:
+        _add_aureole(detailed, key)
+    _match_irradiance(detailed, smooth, key, view)
     return enlarge(detailed, view.height)
 
 
-def _relight(detailed: Tensor, glows: Tensor, smooth: Tensor, key: Light | None, margin: _Margin, view: View) -> None:
-    """Draws the margin, and scales the map in place so that outside the photo it gives the light of `smooth`."""
-    height, texels = len(detailed), margin.texels
-    under_photo = 1 - view.outside(height)[texels]
-    under_both = torch.lerp(under_photo, torch.ones(()), margin.cover)
-
-    def left_by(cover: Tensor) -> tuple[Tensor, Tensor]:
-        """What a cover leaves of the scenery, and of the smooth map."""
-        covered = resize_part(torch.cat([detailed[texels] * cover, cover], -1), texels, height, HEIGHT)
-        ours = resize(detailed, HEIGHT) - covered[..., :3]
-        return ours.clamp(min=0), smooth * (1 - covered[..., 3:]).clamp(min=0)
-
-    ours, wanted = left_by(under_both)
-    detailed.mul_(enlarge(glows * gain_through_a_blur(ours * glows, wanted), height))
-    detailed[texels] = torch.lerp(detailed[texels], margin.colour, margin.cover)
-    if key and key.angular_diameter_degrees <= SUN_DEGREES:
-        _add_aureole(detailed, key)
-    ours, wanted = left_by(under_photo)
-    gain = enlarge(gain_for_irradiance(ours, wanted), HEIGHT)
+def _match_irradiance(detailed: Tensor, smooth: Tensor, key: Light | None, view: View) -> None:
+    """Scales the map in place so that, outside the photo, it gives the light of `smooth`."""
+    height = len(detailed)
+    texels, weight = view.texels, view.weight
+    if view.height != height:
+        texels, weight = (slice(None), slice(None)), view.on_map(weight[..., None], height)[..., 0]
+    hidden = resize_part(detailed[texels] * weight[..., None], texels, height, HEIGHT)
+    ours, wanted = (resize(detailed, HEIGHT) - hidden).clamp(min=0), smooth * view.outside(HEIGHT)
+    gain = gain_for_irradiance(ours, wanted)
     detailed.mul_(enlarge(gain, height))
+
     photo = view.on_map(view.shown * view.weight[..., None], HEIGHT)
-    rest = add_light(photo, key) if key else photo
-    error = irradiance_error(ours * gain + rest, wanted + rest)
+    error = irradiance_error(ours * gain + photo, wanted + photo, key)
     if error > _TOLERANCE:
         detailed.lerp_(enlarge(smooth, height), 1 - _TOLERANCE / error)
 
@@ -105,27 +100,27 @@ def _add_aureole(radiance: Tensor, sun: Light) -> None:
     """The bright haze right around a sun, without which it is too small to see in a mirror. It draws in place."""
     towards = torch.tensor(sun.direction)
     rows = rows_near(towards, 6 * _AUREOLE_RADIANS, len(radiance))
-    squared_offsets = (2 - 2 * directions(len(radiance), rows=rows) @ towards) / _AUREOLE_RADIANS**2
+    squared_offsets = (2 - 2 * cosines_to(towards, len(radiance), rows)) / _AUREOLE_RADIANS**2
     profile = ((1 + squared_offsets).square().reciprocal() - 1 / 37**2).clamp(min=0)  # it ends 6 radii out
     peak = torch.tensor(sun.irradiance) * (_AUREOLE_SHARE / (math.pi * _AUREOLE_RADIANS**2))
-    radiance[rows] += profile[..., None] * peak
+    radiance[rows].view(-1, 3).addr_(profile.flatten(), peak)
 
 
 def _margin(picture: Tensor, lights: Tensor, camera: Camera, height: int, is_mirrored: bool) -> _Margin:
-    rows, columns = texels_around(camera, height, _MARGIN)
-    points = camera.project(directions(height, rows=rows, columns=columns)).clamp(-2, 2)
+    texels = texels_around(camera, height, _MARGIN)
+    points = points_of(texels, camera, height).clamp(-2, 2)
     planes = torch.cat([picture, lights[None]])
     seen = F.grid_sample(planes[None], points[None], padding_mode="reflection", align_corners=False)[0]
     right, down = points.square().square().unbind(-1)
     raggedness = noise(points * torch.tensor([-3.5 if is_mirrored else 3.5, 3.5]), 40)
     distance = (right + down).sqrt().sqrt() + 0.04 * raggedness
     cover = ramp(distance, _MARGIN - 0.12, 1.0) * (1 - seen[3])
-    return _Margin((rows, columns), seen[:3].permute(1, 2, 0), cover[..., None])
+    return _Margin(texels, seen[:3].permute(1, 2, 0), cover[..., None])
 
 
 def _planes(picture: Tensor, longest: int) -> Tensor:
-    size = [max(round(side * longest / max(picture.shape[:2])), 32) for side in picture.shape[:2]]
-    return F.interpolate(picture.permute(2, 0, 1)[None], size, mode="bilinear", antialias=True)[0].contiguous()
+    rows, columns = (max(round(side * longest / max(picture.shape[:2])), 32) for side in picture.shape[:2])
+    return resampled(picture.permute(2, 0, 1), rows, columns).contiguous()
 
 
 def _flipped(values: Tensor | None) -> Tensor | None:

@@ -50,7 +50,7 @@ def plane(height: int, overhead: bool) -> Plane:
         warp = torch.stack([noise(points * repeats, seed + 2 * copy + axis) for axis in range(2)], -1)
         place = (points @ _turning(radians) * repeats + 0.12 * warp) * torch.tensor([1.6, 1.0]) + 0.3
         rows, columns = (_mirrored(place) * (torch.tensor(TEXTURE_SIZE) - 1)).round().long().unbind(-1)
-        places.append(rows * TEXTURE_SIZE[1] + columns)
+        places.append((rows * TEXTURE_SIZE[1] + columns).int())
         strengths.append(0.7 * (steepness * 6 / repeats).clamp(max=1))
 
     mottling = torch.zeros_like(steepness)
@@ -78,7 +78,7 @@ def slopes(height: int) -> Tensor:
 
 def noise(points: Tensor, seed: int) -> Tensor:
     """Smooth noise at `(..., 2)` points, of about unit deviation, which changes over about one unit."""
-    values = torch.randn(1, 1, 64, 64, generator=torch.Generator().manual_seed(seed))
+    values = _noise_values(seed)
     grid = points.reshape(1, 1, -1, 2) / 32
     return F.grid_sample(values, grid, padding_mode="reflection", align_corners=False).view(points.shape[:-1]) * 1.3
 
@@ -105,6 +105,11 @@ def sweeps(height: int) -> Tensor:
 def headings(height: int) -> Tensor:
     """X and Z of each column."""
     return F.normalize(directions(height, rows=slice(height // 2, height // 2 + 1))[0, :, ::2], dim=-1)
+
+
+@lru_cache(maxsize=4)
+def _noise_values(seed: int) -> Tensor:
+    return torch.randn(1, 1, 64, 64, generator=torch.Generator().manual_seed(seed))
 
 
 def _mirrored(values: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ def _plane(patch: Patch, height: int, overhead: bool, mottling: float) -> Tensor
     tile = F.interpolate(patch.texture[None, None], layouts.TEXTURE_SIZE, mode="bilinear").flatten()
     copies = tile.index_select(0, plane.places.flatten()).view_as(plane.places).mul_(plane.strengths)
     texture = copies[0].add_(copies[1]).add_(plane.mottling, alpha=mottling).clamp_(-_MOST_TEXTURE, _MOST_TEXTURE)
-    return patch.colour[:, None, None].addcmul((patch.colour * patch.tint)[:, None, None], texture)
+    return (texture * (patch.colour * patch.tint)[:, None, None]).add_(patch.colour[:, None, None])
 
 
 def _stand_backdrop(scenery: Tensor, swatches: Swatches, layout: layouts.Layout, foot: float, top: float) -> None:
@@ -74,7 +74,7 @@ def _stand_backdrop(scenery: Tensor, swatches: Swatches, layout: layouts.Layout,
 
     place = layout.across * (len(swatches.columns) - 1)
     across = torch.lerp(swatches.columns[place.floor().long()], swatches.columns[place.ceil().long()], place.frac())
-    points = torch.stack([across.expand_as(up), 1 - 2 * up], -1)
+    points = torch.view_as_real(torch.complex(across.expand_as(up), 1 - 2 * up))  # faster than a stack
     seen = F.grid_sample(swatches.backdrop[None], points[None], padding_mode="border", align_corners=False)[0]
     texel = layouts.texel_height(slopes, layout.distance, height) / (top - foot)
     inside = layouts.above(up, 0, 2 * texel) * (1 - layouts.above(up, layout.skyline, texel))

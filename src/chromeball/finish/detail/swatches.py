@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.finish.view import horizon_share
-from chromeball.light.camera import Camera, pixel_centres
-from chromeball.light.exposure import clipping
+from chromeball.light.camera import Camera
+from chromeball.light.exposure import clipping, percentile
 
 _BLACK = 0.004
 """Added before a logarithm is taken, so that noise in the shadows does not count as texture."""
@@ -95,16 +95,17 @@ def ramp(values: Tensor, start: float, end: float) -> Tensor:
 def _upright(picture: Tensor, camera: Camera, size: tuple[int, ...]) -> Tensor:
     """Turned until its horizon is level."""
     roll = math.radians(camera.roll_degrees)
-    turn = [[math.cos(roll), -math.sin(roll) * camera.aspect], [math.sin(roll) / camera.aspect, math.cos(roll)]]
-    points = pixel_centres(size[0], size[1]) @ torch.tensor(turn)
-    return F.grid_sample(picture[None], points[None], padding_mode="reflection", align_corners=False)[0]
+    cosine, sine = math.cos(roll), math.sin(roll)
+    turn = torch.tensor([[cosine, sine / camera.aspect, 0], [-sine * camera.aspect, cosine, 0]])
+    points = F.affine_grid(turn[None], [1, 1, *size], align_corners=False)
+    return F.grid_sample(picture[None], points, padding_mode="reflection", align_corners=False)[0]
 
 
 def _sky_mask(picture: Tensor, horizon: float) -> Tensor | None:
     """Sky is above the horizon, and is bright or blue. Unless it is smooth along the top, the photo shows none."""
     red, green, blue = picture
     top = slice(len(blue) // 8 + 1)
-    bluest = blue[top].flatten().quantile(0.9).clamp(min=0.15)
+    bluest = percentile(blue[top].flatten(), 90).clamp(min=0.15)
     is_blue = ramp(blue / bluest, 0.4, 0.6) * ramp(blue / (red + _BLACK), 0.8, 0.95)
     sky = is_blue.maximum(ramp(green, 0.5, 0.65)) * ramp(horizon - _heights(len(blue)), -0.03, 0.01)
     is_smooth = blue[top].diff(prepend=blue[top, :1]).abs() < 0.03 * bluest
@@ -123,7 +124,7 @@ def _avoiding_subject(cells: Tensor) -> Tensor:
     logs = (cells[:, _CELLS[0] // 4 :] + 0.02).log()
     sides = torch.cat([logs[..., :5], logs[..., -5:]], -1).median(-1, keepdim=True).values
     oddness = F.avg_pool1d(_unlikeness(logs - sides).mean(0)[None], 3, 1, 1, count_include_pad=False)[0]
-    usual = oddness.quantile(0.35)
+    usual = percentile(oddness, 35)
     widths = 0.05 + (-2 * (oddness - usual).clamp(min=0) / (usual + 0.1)).exp()
     edges = F.pad(widths.cumsum(0), (1, 0)) / widths.sum()
     steps = torch.linspace(0, 1, 128)
