@@ -11,7 +11,8 @@ from chromeball.light.ball import BallView, disc, surface
 from chromeball.light.camera import Camera
 from chromeball.light.frame import angle_between, direction, directions, spot
 from chromeball.light.measures import contrast_stops, key_direction, sun_share
-from chromeball.light.shading import fresnel, ggx, irradiance, shade, transport
+from chromeball.light.rotation import yaws
+from chromeball.light.shading import fresnel, ggx, irradiance, shade, transport, wrapped_cosine
 
 UP = torch.tensor([0.0, 1, 0])
 
@@ -80,3 +81,15 @@ def test_a_shape_is_bright_towards_the_sun_and_casts_its_shadow_away():
     row = render_shapes(sky, camera, [ball], (48, 48), 8, torch.Generator().manual_seed(0))[24, :, 1]
     assert row[28] > 2 * row[19]
     assert row[13] < 0.3 < 0.9 < row[36]
+
+
+def test_a_wrapped_cosine_is_the_clamped_one_for_a_point_and_reaches_further_for_a_wide_source():
+    cosines = torch.linspace(-1, 1, 9)
+    assert torch.equal(wrapped_cosine(cosines, 0), cosines.clamp(min=0))
+    assert (wrapped_cosine(cosines, 0.1) > cosines.clamp(min=0)).all()
+    assert wrapped_cosine(torch.zeros(()), 0.25) == 0.25
+
+
+def test_a_batch_of_yaws_moves_what_lies_ahead_to_each_azimuth():
+    azimuths, level = torch.linspace(-3, 3, 6).view(2, 3), torch.zeros(())
+    assert torch.allclose(yaws(azimuths) @ direction(level, level), direction(azimuths, level), atol=1e-6)

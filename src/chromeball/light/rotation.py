@@ -14,8 +14,15 @@ _SPLIT = 4
 
 def yaw(degrees: float, dtype: torch.dtype = torch.float32) -> Tensor:
     """The 3x3 rotation about +Y that moves what lies ahead to the right."""
-    cosine, sine = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    return torch.tensor([[cosine, 0, -sine], [0, 1, 0], [sine, 0, cosine]], dtype=dtype)
+    return yaws(torch.tensor(math.radians(degrees), dtype=torch.float64)).to(dtype)
+
+
+def yaws(radians: Tensor) -> Tensor:
+    """`yaw` for a batch of angles in radians, `(..., 3, 3)`."""
+    cosine, sine = radians.cos(), radians.sin()
+    zero, one = torch.zeros_like(radians), torch.ones_like(radians)
+    entries = [cosine, zero, -sine, zero, one, zero, sine, zero, cosine]
+    return torch.stack(entries, -1).unflatten(-1, (3, 3))
 
 
 def rotate(radiance: Tensor, rotation: Tensor) -> Tensor:

@@ -51,6 +51,14 @@ def grazing(cosine: Tensor) -> Tensor:
     return away.square().square() * away
 
 
+def wrapped_cosine(cosine: Tensor, wrap: Tensor | float) -> Tensor:
+    """The clamped cosine for a source that is wide enough to reach past the edge of the lit side.
+
+    A `wrap` of 0 is a point source. A surface that is edge-on to the source gets half the square root of `wrap`.
+    """
+    return (cosine + (cosine.square() + wrap).sqrt()) / 2
+
+
 def transport(normals: Tensor, views: Tensor, height: int, material: Material) -> Tensor:
     """`(points, texels)`, for `(points, 3)` unit normals and directions to the eye under a map `height` high."""
     lights = directions(height, normals.device).view(-1, 3).T

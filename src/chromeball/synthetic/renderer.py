@@ -15,7 +15,7 @@ from torch import Tensor
 from chromeball.light.ball import reflect
 from chromeball.light.colour import luminance
 from chromeball.light.frame import directions, energy, lookup, lookup_in, resize, solid_angles
-from chromeball.light.shading import grazing, irradiance
+from chromeball.light.shading import grazing, irradiance, wrapped_cosine
 from chromeball.synthetic.meshes import COLOUR, EMISSION, REFLECTANCE, SHININESS, SUPPORT, TEXTURE
 from chromeball.synthetic.raycaster import FAR, Hits, RayCaster, dot
 from chromeball.synthetic.scene import LAMP_POINTS, Lamp, Scene, Viewpoint
@@ -87,7 +87,7 @@ class Renderer:
         sunlit = torch.zeros(len(rays))
         for lamp in self.lamps:
             flux, total = self._hard_light(lamp, hits) if lamp.hard else self._soft_light(lamp, grid)
-            received = _wrapped_cosine(flux, total, hits.normals)
+            received = _received(flux, total, hits.normals)
             light.addcmul_(received[:, None], lamp.intensity)
             shine.addcmul_(gloss.highlight(flux[glossy], total[glossy])[:, None], lamp.intensity)
             if lamp.hard:
@@ -208,8 +208,8 @@ class _Gloss:
         return fresnel * lobe * dot(flux, self.normals).clamp(min=0)
 
 
-def _wrapped_cosine(flux: Tensor, total: Tensor, normals: Tensor) -> Tensor:
+def _received(flux: Tensor, total: Tensor, normals: Tensor) -> Tensor:
     """Irradiance from a source of any width: the clamped cosine for a point, and a quarter for a whole sphere."""
     along = dot(flux, normals) / total.clamp(min=1e-30)
     spread = (1 - (flux.norm(dim=-1) / total.clamp(min=1e-30)).square()).clamp(min=0)
-    return total * (along + (along.square() + spread / 4).sqrt()) / 2
+    return total * wrapped_cosine(along, spread / 4)

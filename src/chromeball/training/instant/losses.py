@@ -13,6 +13,7 @@ from chromeball.estimators.instant.network import Prediction
 from chromeball.estimators.instant.pixel_head import PredictedPixels
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between
+from chromeball.light.shading import wrapped_cosine
 from chromeball.training.instant.views import Views
 
 WEIGHTS = {
@@ -154,7 +155,7 @@ def _from_key(towards: Tensor, irradiance: Tensor, radius: Tensor | None = None)
     """A wide source reaches a little past the edge of the lit side."""
     cosines = towards @ node_directions(towards.device).T
     wrap = 0.0 if radius is None else (0.4 * radius[:, None]).square()
-    return ((cosines + (cosines.square() + wrap).sqrt()) / 2)[..., None] * irradiance[:, None]
+    return wrapped_cosine(cosines, wrap)[..., None] * irradiance[:, None]
 
 
 def _shadow_depth(ambient: Tensor, sun: Tensor, towards_sun: Tensor, up: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from chromeball.light.camera import levelling, pixel_centres, rays_through
 from chromeball.light.frame import angles
+from chromeball.light.rotation import yaws
 from chromeball.synthetic import photos
 from chromeball.training.instant.dice import Dice
 from chromeball.training.instant.panoramas import PanoramaBank
@@ -66,7 +67,7 @@ def views_of_renders(renders: Renders, rows: Tensor, aspect: float, cells: tuple
     camera = torch.stack([2 * half_longer.atan(), pitch, _random_roll(dice)], -1)
 
     to_level = levelling(camera[:, 1], camera[:, 2])
-    to_source = levelling(source_pitch, torch.zeros_like(yaw)).mT @ _yaw(yaw) @ to_level
+    to_source = levelling(source_pitch, torch.zeros_like(yaw)).mT @ yaws(yaw) @ to_level
 
     def seen(pictures: Tensor, size: tuple[int, int]) -> Tensor:
         rays = _rays(camera, aspect, size, to_source)
@@ -76,7 +77,7 @@ def views_of_renders(renders: Renders, rows: Tensor, aspect: float, cells: tuple
 
     maps = seen(renders.maps, cells)
     surface, ground, sunlit = maps[:, :3].unbind(1)
-    normals = (2 * maps[:, 4:] - 1).movedim(1, -1) @ (_yaw(yaw) @ to_level)[:, None]
+    normals = (2 * maps[:, 4:] - 1).movedim(1, -1) @ (yaws(yaw) @ to_level)[:, None]
     return Views(
         decode_light(seen(renders.colours, _view_size(aspect))),
         camera.rad2deg(),
@@ -98,7 +99,7 @@ def views_of_panoramas(bank: PanoramaBank, aspect: float, cells: tuple[int, int]
     pitch = dice.sometimes(0.3, dice.uniform(-50, 46), dice.sometimes(0.4, dice.normal(0, 2), dice.normal(-8, 11)))
     yaw = dice.uniform(-math.pi, math.pi)
     camera = torch.stack([fov.deg2rad(), pitch.deg2rad(), _random_roll(dice)], -1)
-    rays = _rays(camera, aspect, _view_size(aspect), _yaw(yaw) @ levelling(camera[:, 1], camera[:, 2]))
+    rays = _rays(camera, aspect, _view_size(aspect), yaws(yaw) @ levelling(camera[:, 1], camera[:, 2]))
     azimuth, elevation = angles(rays)
     points = torch.stack([azimuth / math.pi, -2 * elevation / math.pi], -1)
     unknown = yaw.new_zeros(len(rows), *cells)
@@ -137,16 +138,10 @@ def _rays(camera: Tensor, aspect: float, size: tuple[int, int], rotation: Tensor
     return (rays[..., None, :] * rotation[:, None, None]).sum(-1)
 
 
-def _yaw(radians: Tensor) -> Tensor:
-    """Rotations that move what lies ahead to the right."""
-    cos, sin, zero = radians.cos(), radians.sin(), torch.zeros_like(radians)
-    return torch.stack([cos, zero, -sin, zero, zero + 1, zero, sin, zero, cos], -1).unflatten(-1, (3, 3))
-
-
 def _turned_light(fill: Tensor, towards_sun: Tensor, yaw: Tensor) -> tuple[Tensor, Tensor]:
     """As seen after each camera turns to the right."""
     columns = fill.shape[2]
     places = torch.arange(columns, device=yaw.device)
     wanted = places[:, None] + (yaw * columns / (2 * math.pi))[:, None, None]
     apart = ((wanted - places + columns / 2) % columns - columns / 2).abs()
-    return (1 - apart).clamp(min=0)[:, None] @ fill, (towards_sun[:, None] @ _yaw(yaw))[:, 0]
+    return (1 - apart).clamp(min=0)[:, None] @ fill, (towards_sun[:, None] @ yaws(yaw))[:, 0]
