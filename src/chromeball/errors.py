@@ -51,7 +51,8 @@ def require_extra(purpose: str, extra: str, *modules: str, alternative: str = ""
 
 def cause(error: BaseException) -> str:
     """The gist of another library's exception, fit for the middle of a one-line message."""
-    text = (isinstance(error, OSError) and error.strerror) or str(error).strip() or type(error).__name__
+    without_number = getattr(error, "strerror", None)  # the system's errors have it, and FFmpeg's
+    text = without_number or str(error).strip() or type(error).__name__
     return text.splitlines()[0].rstrip(".")
 
 

@@ -78,8 +78,9 @@ def test_a_damaged_tail_loses_only_the_tail(tmp_path, pan, caplog):
 def test_what_is_no_video_is_refused(tmp_path, pan, content):
     write_clip(tmp_path / "other.mp4", pan()[0][:2])
     (tmp_path / "a.mp4").write_bytes(content)
-    with pytest.raises(ChromeballError, match=r"a\.mp4: (the file is empty|cannot be opened as a video)"):
+    with pytest.raises(ChromeballError, match=r"a\.mp4: (the file is empty|cannot be opened as a video)") as refusal:
         open_clip(tmp_path / "a.mp4", 320)
+    assert "Errno" not in str(refusal.value) and str(refusal.value).count("a.mp4") == 1
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
