@@ -143,6 +143,17 @@ def test_its_documentation_is_complete_and_local(client):
     assert "swagger-ui-bundle.js" in page and "https://" not in page
 
 
+def test_the_address_that_it_prints_leads_to_its_documentation(client):
+    answer = client.get("/", follow_redirects=True)
+    assert (answer.status_code, answer.url.path) == (200, "/docs")
+
+
+@pytest.mark.parametrize("sent", ["nul", "CON.jpg", "com1 .tar.gz", "lpt\N{SUPERSCRIPT TWO}.png", "CONOUT$"])
+def test_an_upload_is_not_named_as_a_device_of_windows(sent):
+    assert safe_name(sent) == f"_{sent}"
+    assert safe_name(f"i{sent}") == f"i{sent}"
+
+
 def test_its_page_can_be_tried_with_only_a_photo_filled_in(client, photo):
     with chromium_page() as (page, outside):
         page.goto(f"{client.base_url}docs")

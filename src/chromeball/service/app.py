@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from chromeball.errors import ChromeballError
@@ -45,6 +45,11 @@ def open_app(estimator: Estimator, access: Access, limits: Limits) -> Iterator[F
         app.state.folder = Path(folder).resolve()
         with closing(Backend(estimator, app.state.folder)) as app.state.backend:
             yield app
+
+
+def open_on_documentation(app: FastAPI) -> None:
+    """Sends a browser from the service's bare address to its documentation. The studio has a page of its own there."""
+    app.add_route("/", lambda request: RedirectResponse("docs"), include_in_schema=False)
 
 
 async def _explain(request: Request, error: ChromeballError) -> JSONResponse:

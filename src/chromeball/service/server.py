@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import os
 import re
 import socket
 import threading
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Unpack
 
 import chromeball
-from chromeball.errors import ChromeballError, cause, require, require_extra
+from chromeball.errors import ChromeballError, require, require_extra
 from chromeball.estimators.settings import EstimatorOptions, Method
 from chromeball.service.limits import Limits
 
@@ -64,11 +65,12 @@ def open_service(
         The service's address, such as `http://127.0.0.1:8000/`.
     """
     require_extra("the service", "serve", *EXTRA_MODULES)
-    from chromeball.service.app import open_app
+    from chromeball.service.app import open_app, open_on_documentation
 
     access, limits = access_for(host, token), Limits(max_upload_mb, max_queue)
     estimator = chromeball.Estimator(method, **options)
     with listen(host, port, _FIRST_PORT) as listener, open_app(estimator, access, limits) as app:
+        open_on_documentation(app)
         app.state.backend.load_estimator()
         with serving(app, listener) as address:
             yield address
@@ -99,10 +101,9 @@ def listen(host: str, port: int | None, first_port: int) -> socket.socket:
         except OSError as error:
             if error.errno != errno.EADDRINUSE or candidate == ports[-1]:
                 remedy = "--host" if error.errno == errno.EADDRNOTAVAIL else "--port"
-                reason = cause(error).partition(" (")[0]
-                raise ChromeballError(
-                    f"cannot listen on {host}:{candidate} ({reason}); choose another {remedy}"
-                ) from error
+                reason = os.strerror(error.errno or errno.EIO)  # the error's own text repeats the address
+                message = f"cannot listen on {host}:{candidate} ({reason}); choose another {remedy}"
+                raise ChromeballError(message) from error
         else:
             break
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # or small answers wait 40 ms
