@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 WAITING = "waiting for other work to finish"
 _UNSAFE_IN_NAMES = re.compile(r'[<>:"|?*\x00-\x1f\x7f\ud800-\udfff]')
+_WINDOWS_DEVICE = re.compile(r"(CON|CONIN\$|CONOUT\$|PRN|AUX|NUL|(COM|LPT)[1-9¹²³]) *(\.|$)", re.IGNORECASE)
+"""The standard library's check for these is new in Python 3.13, and its older one is gone from 3.15."""
 _LONGEST_STEM_BYTES = 120
 _YEAR_SECONDS = 365 * 24 * 3600
 _running = ContextVar["Job | None"]("running", default=None)
@@ -116,7 +118,7 @@ def safe_name(name: str | None) -> str:
     last = PureWindowsPath(_UNSAFE_IN_NAMES.sub("_", name or "")).name.strip(". ") or "upload"
     stem, suffix = Path(last).stem, Path(last).suffix[:12]
     stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore")
-    return f"_{stem}{suffix}" if PureWindowsPath(last).is_reserved() else stem + suffix
+    return f"_{stem}{suffix}" if _WINDOWS_DEVICE.match(last) else stem + suffix
 
 
 def without_folders(message: str, root: Path) -> str:
