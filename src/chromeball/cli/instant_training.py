@@ -1,16 +1,16 @@
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from cyclopts import Parameter
 
 import chromeball
-from chromeball.cli.training import Folder, TrainingOptions
+from chromeball.cli.training import Folder
 from chromeball.training.instant.settings import InstantTraining
 
 
 @Parameter(name="*", group="Training")
 @dataclass(frozen=True, kw_only=True)
-class InstantOptions(InstantTraining, TrainingOptions):
+class InstantOptions(InstantTraining):
     pass
 
 
@@ -36,5 +36,6 @@ def instant(
     force
         Replace a head that is already there.
     """
-    settings = asdict(options or InstantOptions())
+    options = options or InstantOptions()
+    settings = {field.name: getattr(options, field.name) for field in fields(options) if field.init}
     print(chromeball.train_instant(panoramas, output, workers=workers, force=force, **settings))

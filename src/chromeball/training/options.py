@@ -6,8 +6,8 @@ from typing import TypedDict
 from chromeball.training.settings import Precision
 
 
-class TrainingOptions(TypedDict, total=False):
-    """The fields of `Training`."""
+class RunOptions(TypedDict, total=False):
+    """The fields of `Training` that every recipe reads."""
 
     steps: int
     learning_rate: float
@@ -17,8 +17,13 @@ class TrainingOptions(TypedDict, total=False):
     weight_decay: float
     seed: int
     mixed_precision: Precision
-    gradient_checkpointing: bool
     checkpoint_every: int
-    sample_every: int
     device: str | None
     models: Path | None
+
+
+class TrainingOptions(RunOptions, total=False):
+    """All the fields of `Training`."""
+
+    gradient_checkpointing: bool
+    sample_every: int

@@ -1,11 +1,11 @@
 """The options of `train instant`. Imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from chromeball.estimators.settings import check_ranges
-from chromeball.training.options import TrainingOptions
+from chromeball.training.options import RunOptions
 from chromeball.training.settings import Training
 
 
@@ -27,6 +27,10 @@ class InstantTraining(Training):
     """The learning rate of AdamW at its peak."""
     weight_decay: float = 0.05
     """The weight decay of AdamW."""
+    gradient_checkpointing: bool = field(default=False, init=False)
+    """This is no option here, since the network cannot recompute its activations."""
+    sample_every: int = field(default=0, init=False)
+    """This is no option here, since the recipe draws no sample pictures."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,7 +42,7 @@ class InstantTraining(Training):
         return super().recorded() | {"steps": self.steps, "assets": None}
 
 
-class InstantOptions(TrainingOptions, total=False):
+class InstantOptions(RunOptions, total=False):
     """The fields of `InstantTraining`."""
 
     assets: Path | None
