@@ -48,7 +48,7 @@ def test_a_function_documents_each_parameter(function):
     assert documented == [name for name in inspect.signature(function).parameters if name != "self"]
 
 
-@pytest.mark.parametrize("cls", filter(is_record, CLASSES), ids=lambda each: each.__name__)
+@pytest.mark.parametrize("cls", list(filter(is_record, CLASSES)), ids=lambda each: each.__name__)
 def test_a_class_documents_each_field(cls):
     assert not cls.__doc__.startswith(f"{cls.__name__}("), "this is the docstring that Python makes up"
     documented = {each.arg_name for each in docstring_parser.parse_from_object(cls).params if each.description}

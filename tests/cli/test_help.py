@@ -29,7 +29,7 @@ def test_a_fragment_is_noticed(line):
     assert not stands_alone(line)
 
 
-@pytest.mark.parametrize("command", commands(app))
+@pytest.mark.parametrize("command", list(commands(app)))
 def test_each_line_of_help_stands_alone(command):
     lines = {"summary": command.help.splitlines()[0]}
     if command.default_command:
