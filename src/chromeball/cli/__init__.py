@@ -1,6 +1,5 @@
 """The command line. Commands import the heavy libraries only when they run, so help comes at once."""
 
-import gc
 import io
 import logging
 import os
@@ -27,8 +26,9 @@ from chromeball.cli import (
     verify,
 )
 from chromeball.cli.options import lists_last
+from chromeball.cli.process import own_process
 from chromeball.errors import ChromeballError, cause, explain_out_of_memory
-from chromeball.progress import log, quiet_decoders
+from chromeball.progress import log
 
 app = App(
     name="chromeball",
@@ -79,10 +79,15 @@ for order, (name, (summary, members)) in enumerate(_GROUPS.items(), len(_COMMAND
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # the process is ours. Searching torch's imports for garbage would take a fifth of it
-        arguments = sys.argv[1:]
-        gc.set_threshold(50_000)
-        quiet_decoders()
+    """Runs a command and exits. Without `arguments` it takes the process's own, and treats the process as its own."""
+    if arguments is not None:
+        sys.exit(_run(arguments))
+    with own_process():
+        sys.exit(_run(sys.argv[1:]))
+
+
+def _run(arguments: list[str]) -> int:
+    """The exit status. An error that a user can mend becomes one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected one may have a code page that lacks a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
@@ -105,4 +110,4 @@ def main(arguments: list[str] | None = None) -> None:
         status = 130
     finally:
         log.removeHandler(handler)
-    sys.exit(status or 0)
+    return status or 0

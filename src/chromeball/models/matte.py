@@ -35,6 +35,7 @@ class Matting:
         options = onnxruntime.SessionOptions()
         options.enable_cpu_mem_arena, options.log_severity_level = False, 3  # the arena would keep gigabytes
         options.intra_op_num_threads = torch.get_num_threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # other jobs may need the cores
         with explain_bad_checkpoint(folder / name):
             self.session = onnxruntime.InferenceSession(folder / name, options, ["CPUExecutionProvider"])
         self.logits = lru_cache(1)(self._logits)
