@@ -21,7 +21,7 @@ import chromeball
 from chromeball.files.hdr import write_hdr
 from chromeball.progress import watcher
 from chromeball.service.jobs import Cancelled, safe_name
-from chromeball.service.worker import Worker
+from chromeball.service.worker import WorkerProcess
 from tests.programs import chromium_page
 from tests.relighting.standins import sphere, with_alpha
 
@@ -178,7 +178,7 @@ def test_a_worker_stays_warm_until_it_is_cancelled_or_dies(tmp_path: Path):
     def cancel(activity, amount):
         raise Cancelled
 
-    worker = Worker(tmp_path)
+    worker = WorkerProcess(tmp_path)
     first = worker(os.getpid)
     assert worker(os.getpid) == first
     watching = watcher.set(cancel)

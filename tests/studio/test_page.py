@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 import chromeball
 from chromeball.files.hdr import write_hdr
 from chromeball.light.frame import direction, spot
-from chromeball.probe.clicks import Picture
+from chromeball.probe.clicks import PixelCamera
 from chromeball.relighting import cost
 from tests import loopback_hub
 from tests.relighting.standins import sphere, with_alpha
@@ -24,7 +24,7 @@ from tests.studio.driver import Driver, levels, workers
 
 SIZE = (240, 180)
 CAMERA = {"Lens": 60, "Pitch": -25, "Roll": 0}
-SEEN = Picture(chromeball.Camera(60, 4 / 3, -25), SIZE)
+SEEN = PixelCamera(chromeball.Camera(60, 4 / 3, -25), SIZE)
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ _CAMERA_REMEDY = "if the camera is wrong, correct it with --horizon, or --pitch 
 
 
 @dataclass(frozen=True)
-class Picture:
+class PixelCamera:
     """A camera with the size of the photo that was clicked on. Rays and points are in the level frame."""
 
     camera: Camera
@@ -54,7 +54,7 @@ def check_inside(pixel: Pair, size: Pair, name: str) -> None:
     require(inside, f"{name} at {_shown(pixel)} is outside the photo, which is {size[0]:g}x{size[1]:g} pixels")
 
 
-def level_by_horizon(picture: Picture, horizon: tuple[Pair, Pair]) -> Camera:
+def level_by_horizon(view: PixelCamera, horizon: tuple[Pair, Pair]) -> Camera:
     """The camera with the pitch and roll that put the horizon through two pixels, which may lie outside the photo."""
     (left, left_height), (right, right_height) = sorted(horizon)
     require(math.dist(*horizon) >= 2, "--horizon's two points are at the same place; choose them far apart")
@@ -62,20 +62,20 @@ def level_by_horizon(picture: Picture, horizon: tuple[Pair, Pair]) -> Camera:
         right - left > 0.1 * abs(right_height - left_height),
         "--horizon's two points lie one above the other; each is X,Y, with X counted across the upright photo",
     )
-    untilted = replace(picture, camera=replace(picture.camera, pitch_degrees=0.0, roll_degrees=0.0))
+    untilted = replace(view, camera=replace(view.camera, pitch_degrees=0.0, roll_degrees=0.0))
     first, second = untilted.rays(_tensor(sorted(horizon)))
     x, y, z = F.normalize(torch.linalg.cross(second, first), dim=0).tolist()  # up, as the camera sees it
     pitch, roll = math.degrees(math.asin(-z)), math.degrees(math.atan2(-x, y))
-    return replace(picture.camera, pitch_degrees=round(pitch, 6) + 0.0, roll_degrees=round(roll, 6) + 0.0)
+    return replace(view.camera, pitch_degrees=round(pitch, 6) + 0.0, roll_degrees=round(roll, 6) + 0.0)
 
 
-def sun_from_shadows(picture: Picture, shadows: Sequence[Shadow]) -> Tensor:
+def sun_from_shadows(view: PixelCamera, shadows: Sequence[Shadow]) -> Tensor:
     """The direction of the light that casts these shadows on level ground.
 
     Each thing is an upright pole. The sun, and each pole's place and height, are fitted by Gauss-Newton so that
     the clicks are missed by as few pixels as can be. A large, near shadow thus counts for more than a small one.
     """
-    poles, reaches = map(torch.stack, zip(*(_pole(picture, shadow) for shadow in shadows), strict=True))
+    poles, reaches = map(torch.stack, zip(*(_pole(view, shadow) for shadow in shadows), strict=True))
     clicks = _tensor(shadows)
 
     def misses(unknowns: Tensor) -> Tensor:
@@ -84,7 +84,7 @@ def sun_from_shadows(picture: Picture, shadows: Sequence[Shadow]) -> Tensor:
         foot = torch.stack([x, torch.full_like(x, -1), z], -1)
         tip = foot + height[..., None] * _UP
         shadow_tip = tip - height[..., None] * _towards(reach)
-        return (picture.pixels(torch.stack([foot, tip, shadow_tip], -2)) - clicks).flatten(1)
+        return (view.pixels(torch.stack([foot, tip, shadow_tip], -2)) - clicks).flatten(1)
 
     unknowns = torch.cat([reaches.median(0).values, poles.flatten()])
     nudges = 1e-6 * torch.eye(len(unknowns), dtype=torch.float64)
@@ -98,7 +98,7 @@ def sun_from_shadows(picture: Picture, shadows: Sequence[Shadow]) -> Tensor:
     sun = F.normalize(_towards(unknowns[:2]), dim=0)
     apart = math.degrees(angle_between(_towards(reaches)[:, None], _towards(reaches)).max())
     require(
-        apart < _MOST_DISAGREEMENT_DEGREES or misses(unknowns[None]).abs().max() < _SLACK * max(picture.size),
+        apart < _MOST_DISAGREEMENT_DEGREES or misses(unknowns[None]).abs().max() < _SLACK * max(view.size),
         f"the shadows point to lights {apart:.0f} degrees apart; each --shadow is a foot, a tip and a shadow's tip, "
         f"in that order, under one light; {_CAMERA_REMEDY}",
     )
@@ -121,18 +121,18 @@ def shadow_contrast(plate: Plate, lit: Pair, shaded: Pair) -> Triple:
     return red, green, blue
 
 
-def _pole(picture: Picture, shadow: Shadow) -> tuple[Tensor, Tensor]:
+def _pole(view: PixelCamera, shadow: Shadow) -> tuple[Tensor, Tensor]:
     """A first guess at its x, z and height, in camera heights, and at its shadow's x and z for each unit of height."""
     foot_pixel, tip_pixel, end_pixel = shadow
-    foot, end = _on_ground(picture, foot_pixel, "the foot"), _on_ground(picture, end_pixel, "the shadow's tip")
-    ray = picture.ray(tip_pixel, "the tip")
+    foot, end = _on_ground(view, foot_pixel, "the foot"), _on_ground(view, end_pixel, "the shadow's tip")
+    ray = view.ray(tip_pixel, "the tip")
     require(math.dist(foot_pixel, tip_pixel) >= 1, f"the foot and the tip are both at {_shown(foot_pixel)}")
     require(
         math.dist(foot_pixel, end_pixel) >= 1,
         f"the foot and the shadow's tip are both at {_shown(foot_pixel)}; for a light overhead, use --key 0,90",
     )
 
-    rise = picture.pixels(foot + 1e-4 * _UP) - _tensor(foot_pixel)
+    rise = view.pixels(foot + 1e-4 * _UP) - _tensor(foot_pixel)
     seen_rise = _tensor(tip_pixel) - _tensor(foot_pixel)
     lean = float(angle_between(F.pad(rise, (0, 1)), F.pad(seen_rise, (0, 1))))
     sideways = float(seen_rise.norm()) * math.sin(lean)
@@ -142,7 +142,7 @@ def _pole(picture: Picture, shadow: Shadow) -> tuple[Tensor, Tensor]:
         "--shadow takes the foot, the tip and the shadow's tip, in that order",
     )
     require(
-        math.degrees(lean) < _MOST_LEAN_DEGREES or sideways < _SLACK * max(picture.size),
+        math.degrees(lean) < _MOST_LEAN_DEGREES or sideways < _SLACK * max(view.size),
         f"the line from the foot at {_shown(foot_pixel)} to the tip at {_shown(tip_pixel)} leans "
         f"{math.degrees(lean):.0f} degrees; choose an upright thing, or {_CAMERA_REMEDY}",
     )
@@ -150,9 +150,9 @@ def _pole(picture: Picture, shadow: Shadow) -> tuple[Tensor, Tensor]:
     return torch.stack([foot[0], foot[2], height]), (end - foot)[::2] / height
 
 
-def _on_ground(picture: Picture, pixel: Pair, name: str) -> Tensor:
+def _on_ground(view: PixelCamera, pixel: Pair, name: str) -> Tensor:
     """The point that a pixel shows, on ground one unit below the camera."""
-    ray = picture.ray(pixel, name)
+    ray = view.ray(pixel, name)
     require(
         -ray[1] > _LEAST_DIP,
         f"{name} at {_shown(pixel)} is on or above the horizon, so not on the ground; {_CAMERA_REMEDY}",

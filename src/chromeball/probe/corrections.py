@@ -21,7 +21,7 @@ from chromeball.light.lights import SUN_DEGREES, Light
 from chromeball.light.rotation import yaw
 from chromeball.light.shadow_match import in_shade, matching_irradiance
 from chromeball.light.temperature import black_body
-from chromeball.probe.clicks import Picture, level_by_horizon, sun_from_shadows
+from chromeball.probe.clicks import PixelCamera, level_by_horizon, sun_from_shadows
 from chromeball.probe.edits import Edits
 from chromeball.probe.layers import HARD_DEGREES, Correction, Layers
 
@@ -58,10 +58,10 @@ class Step:
         read = {"photo_size": self.photo_size, "shadow_contrast": self.shadow_contrast, "photo_lens": self.photo_lens}
         return {name: _as_lists(value) for name, value in (self.edits.given() | read).items() if value is not None}
 
-    def picture(self, camera: Camera) -> Picture:
+    def view(self, camera: Camera) -> PixelCamera:
         assert self.photo_size
         width, height = self.photo_size
-        return Picture(camera, (width, height))
+        return PixelCamera(camera, (width, height))
 
 
 def needs_key(steps: Sequence[Step]) -> bool:
@@ -145,7 +145,7 @@ class _Sum:
         if edits.horizon or edits.pitch is not None or edits.roll is not None:
             self.horizon = step
         if self.horizon and self.horizon.edits.horizon:
-            camera = level_by_horizon(self.horizon.picture(camera), self.horizon.edits.horizon)
+            camera = level_by_horizon(self.horizon.view(camera), self.horizon.edits.horizon)
 
         if key := self.correction.key:
             lens, towards = self.layers.camera, torch.tensor(key.direction, dtype=torch.float64)
@@ -162,9 +162,9 @@ class _Sum:
         if step.edits.key:
             towards = direction(*torch.tensor(step.edits.key, dtype=torch.float64).deg2rad())
         elif aim and aim.edits.shadow:
-            towards = sun_from_shadows(aim.picture(camera), aim.edits.shadow)
+            towards = sun_from_shadows(aim.view(camera), aim.edits.shadow)
         elif aim and aim.edits.key_at:
-            towards = aim.picture(camera).ray(aim.edits.key_at, "the light")
+            towards = aim.view(camera).ray(aim.edits.key_at, "the light")
         else:
             return
         self._set_key(replace(self._key, direction=tuple((towards @ self._to_level).tolist())))

@@ -17,7 +17,7 @@ from chromeball.light.exposure import gain_to
 from chromeball.light.frame import resize
 from chromeball.light.lights import Light
 from chromeball.light.spheres import Spheres
-from chromeball.probe.clicks import Picture
+from chromeball.probe.clicks import PixelCamera
 from chromeball.probe.guides import draw_guides
 from chromeball.probe.lighting import camera_for
 from chromeball.probe.probe import Probe
@@ -96,8 +96,8 @@ def _guided(photo: Photo, probe: Probe, key: Light | None) -> Image.Image:
     """It is drawn at twice its size, which smooths the lines."""
     aspect = photo.aspect if photo.scene else photo.visible_aspect
     size = (round(2 * _PHOTO_HEIGHT * aspect), 2 * _PHOTO_HEIGHT)
-    picture = Picture(camera_for(photo, probe).reframed(aspect), size)
-    return draw_guides(_in_its_border(photo, size), picture, probe, key).reduce(2)
+    view = PixelCamera(camera_for(photo, probe).reframed(aspect), size)
+    return draw_guides(_in_its_border(photo, size), view, probe, key).reduce(2)
 
 
 def _in_its_border(photo: Photo, size: tuple[int, int]) -> Image.Image:

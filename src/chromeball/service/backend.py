@@ -15,7 +15,7 @@ from chromeball.estimators.estimator import Estimator
 from chromeball.files.plates import Plate
 from chromeball.probe.probe import Probe
 from chromeball.service.jobs import Job
-from chromeball.service.worker import Worker
+from chromeball.service.worker import WorkerProcess
 
 _MOST_THREADS = 4
 
@@ -32,7 +32,7 @@ class Backend:
         self.editing = ThreadPoolExecutor(threads, "editing")
         self._rendering = ThreadPoolExecutor(1, "rendering")
         self._relighting = ThreadPoolExecutor(1, "relighting")
-        self._renderer, self._relighter = Worker(folder), Worker(folder)
+        self._renderer, self._relighter = WorkerProcess(folder), WorkerProcess(folder)
         self._loading = threading.Lock()
 
     def load_estimator(self) -> None:

@@ -26,7 +26,7 @@ Event = tuple[str, Any]
 _POLL_SECONDS = 0.1
 
 
-class Worker:
+class WorkerProcess:
     """Starts at its first call, and again after it was stopped. One thread may call it at a time."""
 
     def __init__(self, folder: Path) -> None:

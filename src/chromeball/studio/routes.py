@@ -24,13 +24,13 @@ from chromeball.files.plates import read_plate
 from chromeball.service.backend import Backend
 from chromeball.service.jobs import Job, NewJob
 from chromeball.service.routes import answer, exported, inserted, main_mesh, saved, warnings_header
+from chromeball.studio.photos import LitPhoto, save_reference_frame, small_picture
 from chromeball.studio.requests import Composite, Dropped, Export, Lit, Placed, Relighting, Thing
 from chromeball.studio.shelf import Shelf
-from chromeball.studio.shots import Shot, save_reference_frame, small_picture
 from chromeball.studio.sketches import balls_sketch, light_sketch, mesh_sketch
 
 _PAGE = Path(__file__).with_name("page")
-_OPEN_SHOTS = 4
+_OPEN_PHOTOS = 4
 
 
 class Studio:
@@ -41,10 +41,10 @@ class Studio:
         self.sketching = ThreadPoolExecutor(2, "sketching")
         self.drafting = ThreadPoolExecutor(1, "drafting")  # renders in two threads would lose the handler of Ctrl-C
         self.jobs = WeakValueDictionary[str, Job]()
-        self.read_shot = lru_cache(_OPEN_SHOTS)(Shot.read)
+        self.read_photo = lru_cache(_OPEN_PHOTOS)(LitPhoto.read)
 
-    def shot(self, light: Lit) -> Shot:
-        return self.read_shot(self.shelf[light.photo], self.shelf[light.probe])
+    def photo(self, light: Lit) -> LitPhoto:
+        return self.read_photo(self.shelf[light.photo], self.shelf[light.probe])
 
     def insert_options(self, placed: Placed) -> dict[str, Any]:
         """All but `at`."""
@@ -59,7 +59,7 @@ class Studio:
     def relight_options(self, asked: Relighting) -> dict[str, Any]:
         options = asked.choices.given() | {name: self.shelf[ticket] for name, ticket in asked.files.items()}
         if asked.light:
-            options["probe"], options["strength"] = self.shot(asked.light).light_and_strength(asked.light.edits)
+            options["probe"], options["strength"] = self.photo(asked.light).light_and_strength(asked.light.edits)
         return options
 
 
@@ -142,7 +142,7 @@ async def estimate(asked: Dropped, job: PageJob, studio: TheStudio) -> JSONRespo
         if probe.track:
             photo = studio.shelf.add(save_reference_frame(path, probe.track, job.new_folder()))
         ticket = studio.shelf.add(probe.save(job.new_folder() / f"{path.stem}.exr"))
-        studio.read_shot(studio.shelf[photo], studio.shelf[ticket])  # here, and not in the lane of sketches
+        studio.read_photo(studio.shelf[photo], studio.shelf[ticket])  # here, and not in the lane of sketches
         return {"probe": ticket, "photo": photo}
 
     return await _as_json(job, studio.backend.estimating, work)
@@ -150,7 +150,7 @@ async def estimate(asked: Dropped, job: PageJob, studio: TheStudio) -> JSONRespo
 
 @router.post("/sketch/light")
 async def sketch_light(asked: Lit, job: PageJob, studio: TheStudio) -> JSONResponse:
-    return await _as_json(job, studio.sketching, lambda: light_sketch(studio.shot(asked).small_light(asked.edits)))
+    return await _as_json(job, studio.sketching, lambda: light_sketch(studio.photo(asked).small_light(asked.edits)))
 
 
 @router.post("/sketch/object")
@@ -165,14 +165,14 @@ async def draft(asked: Composite, job: PageJob, studio: TheStudio) -> Response:
     def work() -> Response:
         backend = studio.backend
         options = studio.insert_options(asked.object) | {"device": backend.device, "models": backend.models}
-        return _as_picture(job, *studio.shot(asked.light).draft(asked.light.edits, asked.object.at, options))
+        return _as_picture(job, *studio.photo(asked.light).draft(asked.light.edits, asked.object.at, options))
 
     return await job.run(studio.drafting, work)
 
 
 @router.post("/render")
 async def render(asked: Composite, job: PageJob, studio: TheStudio) -> FileResponse:
-    probe = await job.run(studio.backend.editing, lambda: studio.shot(asked.light).light(asked.light.edits))
+    probe = await job.run(studio.backend.editing, lambda: studio.photo(asked.light).light(asked.light.edits))
     options = studio.insert_options(asked.object) | {"probe": probe, "at": asked.object.at, "expose": False}
     return answer(job, await inserted(job, studio.backend, studio.shelf[asked.light.photo], options, asked.passes))
 
@@ -180,7 +180,7 @@ async def render(asked: Composite, job: PageJob, studio: TheStudio) -> FileRespo
 @router.post("/probe")
 async def edited_probe(asked: Lit, job: PageJob, studio: TheStudio) -> FileResponse:
     def work() -> Path:
-        return saved(job, studio.shot(asked).light(asked.edits), studio.shelf[asked.probe].stem)
+        return saved(job, studio.photo(asked).light(asked.edits), studio.shelf[asked.probe].stem)
 
     return answer(job, await job.run(studio.backend.editing, work))
 
@@ -188,7 +188,7 @@ async def edited_probe(asked: Lit, job: PageJob, studio: TheStudio) -> FileRespo
 @router.post("/export")
 async def export(asked: Export, job: PageJob, studio: TheStudio) -> FileResponse:
     def work() -> Path:
-        probe = studio.shot(asked.light).light(asked.light.edits)
+        probe = studio.photo(asked.light).light(asked.light.edits)
         return exported(job, {"probe": probe, "to": asked.to, "photo": studio.shelf[asked.light.photo]})
 
     return answer(job, await job.run(studio.backend.editing, work))

@@ -25,7 +25,7 @@ _LONGEST_FRAME = 8192
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class LitPhoto:
     plate: Plate
     picture: Image.Image
     """The photo as the page shows it."""
@@ -34,7 +34,7 @@ class Shot:
     """It takes an edit in milliseconds."""
 
     @classmethod
-    def read(cls, photo: Path, probe: Path) -> "Shot":
+    def read(cls, photo: Path, probe: Path) -> "LitPhoto":
         plate, estimate = read_plate(photo), Probe.load(probe)
         ambient, key = estimate.parts()
         ambient = resize(ambient, min(_SKETCH_HEIGHT, len(ambient)))
