@@ -21,7 +21,7 @@ from chromeball.probe.clicks import PixelCamera
 from chromeball.probe.guides import draw_guides
 from chromeball.probe.lighting import camera_for
 from chromeball.probe.probe import Probe
-from chromeball.probe.summary import describe, main_light
+from chromeball.probe.summary import describe_camera, describe_key, main_light
 
 _HEIGHT, _PHOTO_HEIGHT = 256, 336
 _PAPER = (32, 32, 32)
@@ -41,7 +41,7 @@ def preview(probe: Probe, photo: PhotoSource | Photo | None = None) -> Image.Ima
     if photo is not None:
         top.insert(0, ("photo, with two poles' shadows", _guided(photo, probe, key)))
     rows = [montage([top], _PHOTO_HEIGHT), montage([_balls(shown)], _HEIGHT)]
-    return _stacked(rows, describe(probe).split("; "))
+    return _stacked(rows, [describe_key(probe, key), describe_camera(probe.camera)])
 
 
 def save_preview(

@@ -61,8 +61,24 @@ def info(probe: ProbeSource) -> dict[str, Any]:
 
 
 def describe(probe: Probe, camera: Camera | None = None) -> str:
-    """One line: where the key light is, whether it is hard, how sure that is, and its camera or another."""
+    """One line: `describe_key`, and the probe's camera or another."""
     return _sentence(probe, main_light(probe), camera)
+
+
+def describe_key(probe: Probe, key: Light | None) -> str:
+    """Where the probe's `main_light` is, whether it is hard, and how sure that is."""
+    if key is None:
+        return "no key light: the light is even"
+    azimuth, elevation = bearing(key)
+    hardness = "hard" if key.angular_diameter_degrees <= HARD_DEGREES else "soft"
+    degrees = f"azimuth {round(azimuth)}°, elevation {round(elevation)}°"
+    return f"{hardness} key light {_place_words(azimuth, elevation)} ({degrees}){_sureness(probe)}"
+
+
+def describe_camera(camera: Camera) -> str:
+    pitch, roll = round(camera.pitch_degrees), round(camera.roll_degrees)
+    lens = f"field of view {camera.fov_degrees:.0f}°"
+    return f"camera: {lens}, pitch {pitch}°, roll {roll}°, height {camera.height_metres:.3g} m"
 
 
 def announce(probe: Probe, camera: Camera | None = None) -> None:
@@ -113,29 +129,15 @@ def bearing(light: Light) -> tuple[float, float]:
     return math.degrees(azimuth), math.degrees(elevation)
 
 
-def key_words(key: Light | None) -> str:
-    if key is None:
-        return "no key light: the light is even"
-    azimuth, elevation = bearing(key)
-    hardness = "hard" if key.angular_diameter_degrees <= HARD_DEGREES else "soft"
-    degrees = f"azimuth {round(azimuth)}°, elevation {round(elevation)}°"
-    return f"{hardness} key light {_place_words(azimuth, elevation)} ({degrees})"
-
-
-def camera_words(camera: Camera) -> str:
-    pitch, roll = round(camera.pitch_degrees), round(camera.roll_degrees)
-    lens = f"field of view {camera.fov_degrees:.0f}°"
-    return f"camera: {lens}, pitch {pitch}°, roll {roll}°, height {camera.height_metres:.3g} m"
-
-
 def _sentence(probe: Probe, key: Light | None, camera: Camera | None = None) -> str:
-    confidence = _confidence(probe)
-    sureness = "" if confidence is None else f", confidence {confidence:.0%}"
+    return f"{describe_key(probe, key)}; {describe_camera(camera or probe.camera)}"
+
+
+def _sureness(probe: Probe) -> str:
     if _was_aimed(probe):
-        sureness = ", as corrected"
-    if key is None:
-        sureness = ""
-    return f"{key_words(key)}{sureness}; {camera_words(camera or probe.camera)}"
+        return ", as corrected"
+    confidence = probe.record.confidence
+    return "" if confidence is None else f", confidence {confidence:.0%}"
 
 
 def _place_words(azimuth: float, elevation: float) -> str:
@@ -144,7 +146,9 @@ def _place_words(azimuth: float, elevation: float) -> str:
     side = _SIDES[round(azimuth / 45) % len(_SIDES)]
     if elevation < -0.5:
         return f"{side}, below the horizon"
-    return f"{side}, {'low' if elevation < 25 else 'halfway up' if elevation < 52 else 'high'}"
+    if elevation < 25:
+        return f"{side}, low"
+    return f"{side}, halfway up" if elevation < 52 else f"{side}, high"
 
 
 def _key_values(key: Light) -> dict[str, Any]:

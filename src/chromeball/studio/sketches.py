@@ -16,7 +16,7 @@ from chromeball.light.shading import irradiance
 from chromeball.light.temperature import black_body
 from chromeball.probe.lighting import level
 from chromeball.probe.probe import Probe
-from chromeball.probe.summary import bearing, describe, main_light
+from chromeball.probe.summary import bearing, describe_key, main_light
 
 _IRRADIANCE_HEIGHT = 8
 _KELVINS = range(2000, 12001, 100)
@@ -30,7 +30,7 @@ def light_sketch(probe: Probe) -> dict[str, Any]:
     camera, key = probe.camera, main_light(probe)
     fill = level(probe).ambient
     return {
-        "summary": describe(probe).partition("; ")[0],
+        "summary": describe_key(probe, key),
         "camera": {
             "fov": camera.fov_degrees,
             "pitch": camera.pitch_degrees,
