@@ -1,4 +1,8 @@
-"""Boxes and ellipsoids standing on a panorama's ground, lit by it and casting shadows."""
+"""Boxes and ellipsoids standing on a panorama's ground, lit by it and casting shadows.
+
+They are intersected in closed form, so they need no mesh and not the ray caster of `chromeball.synthetic`. The
+miniature's published figures come from these very pictures, so a change here means training it again.
+"""
 
 import math
 from collections.abc import Sequence

@@ -2,10 +2,8 @@
 
 import torch
 
-from chromeball.light.colour import luminance
+from chromeball.light.colour import CIE_XYZ, luminance, to_rec709
 from chromeball.light.lights import Triple
-
-_XYZ_TO_REC709 = ((3.2406, -1.5372, -0.4986), (-0.9689, 1.8758, 0.0415), (0.0557, -0.2040, 1.0570))
 
 
 def black_body(kelvin: float) -> Triple:
@@ -18,6 +16,6 @@ def black_body(kelvin: float) -> Triple:
     u = polynomial(0.860117757, 1.54118254e-4, 1.28641212e-7) / polynomial(1, 8.42420235e-4, 7.08145163e-7)
     v = polynomial(0.317398726, 4.22806245e-5, 4.20481691e-8) / polynomial(1, -2.89741816e-5, 1.61456053e-7)
     xyz = torch.tensor([3 * u, 2 * v, 4 - u - 10 * v])
-    colour = (torch.tensor(_XYZ_TO_REC709) @ xyz).clamp(min=0)
+    colour = to_rec709(xyz, CIE_XYZ).clamp(min=0)
     red, green, blue = (colour / luminance(colour)).tolist()
     return red, green, blue

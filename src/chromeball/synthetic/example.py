@@ -9,10 +9,11 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.marks import Role
-from chromeball.files.outputs import Destination, encode_png
+from chromeball.files.outputs import save_png
 from chromeball.light.camera import Camera
 from chromeball.light.frame import angles, direction, directions, sample, spot
 from chromeball.light.measures import SUN_DEGREES
+from chromeball.synthetic.textures import folded
 
 CAMERA = Camera(65, 4 / 3, pitch_degrees=-12)
 SUN = direction(torch.tensor(math.radians(105)), torch.tensor(math.radians(38)))
@@ -27,9 +28,7 @@ def example_panorama(height: int) -> Tensor:
 
     def noise(points: Tensor, octaves: int) -> Tensor:
         grain = torch.randn(128, 128, 1, generator=random)
-        layers = (
-            sample(grain, (points * 2.1**octave / 64 + 0.3).remainder(4).sub(2).abs() - 1) for octave in range(octaves)
-        )
+        layers = (sample(grain, folded(points * 2.1**octave / 64 + 0.3)) for octave in range(octaves))
         return sum((layer * 0.6**octave for octave, layer in enumerate(layers)), torch.zeros(()))
 
     haze = (-5 * up.abs()).exp()
@@ -56,7 +55,5 @@ def example_photo(width: int = 640) -> Image.Image:
 
 def save_example(path: Path, force: bool) -> Path:
     require(path.suffix.lower() == ".png", f"{path}: the example is saved as .png")
-    destination = Destination([path], {"photo": "example"}, force, role=Role.PHOTO)
-    with destination.writing() as staged:
-        encode_png(staged[path], example_photo())
+    save_png(path, example_photo(), {"photo": "example"}, force, Role.PHOTO)
     return path

@@ -111,7 +111,7 @@ def _light_at(position: Tensor, to_world: Tensor, renderer: Renderer, rendering:
     fill = resize(renderer.surroundings(position, to_world), LIGHT_HEIGHT)
     sun = Source(torch.tensor([0.0, 1, 0]), torch.zeros(3))
     sunlit_share = rendering.sunlit.sum() / rendering.found.sum().clamp(min=1)
-    is_room = renderer.scene.ground_albedo is None
+    is_room = renderer.scene.is_room
     for lamp in renderer.lamps:
         towards, distances, share = lamp.arriving(position, lamp.points)
         clear = renderer.caster.is_clear(position, towards, distances)

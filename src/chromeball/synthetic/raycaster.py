@@ -1,4 +1,4 @@
-"""The one ray caster, on Embree."""
+"""Casts rays at a mesh, on Embree."""
 
 from typing import NamedTuple
 

@@ -68,8 +68,8 @@ class Renderer:
         """A small map of the light at a point, without that which comes straight from the sun and the lamps."""
         rays = directions(32) @ to_world.T
         rendering = self._render(position, rays, math.pi / 32, emitters=False)
-        is_room = self.scene.ground_albedo is None  # its windows are lamps
-        background = torch.zeros(3) if is_room else lookup(resize(self.scene.sky.radiance, 32), rays)
+        # A room's windows are among its lamps.
+        background = torch.zeros(3) if self.scene.is_room else lookup(resize(self.scene.sky.radiance, 32), rays)
         return torch.where(rendering.found[..., None], rendering.radiance, background)
 
     def _render(self, origin: Tensor, rays: Tensor, pixel_radians: float, emitters: bool) -> Rendering:
@@ -136,7 +136,7 @@ class Renderer:
         """The ambient light that reaches each point of the grid, and that which would with nothing in the way."""
         rays = self._ambient_rays[self._stratified(len(grid.points), _STRATA, 3 * self.samples // 2)]
         weights = dot(rays, grid.normals[:, None]).clamp(min=0)
-        is_room = self.scene.ground_albedo is None
+        is_room = self.scene.is_room
         reach = torch.tensor(_ROOM_REACH) if is_room else torch.where(rays[..., 1] > 0, FAR, _GROUND_REACH)
         reach = reach * (0.3 + 1.4 * torch.rand(weights.shape, generator=self.generator))
         clear = self.caster.is_clear(grid.points[:, None], rays, reach * (weights > 0))

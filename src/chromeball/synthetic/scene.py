@@ -94,6 +94,10 @@ class Scene:
     backdrop: Tensor | None = None
     """A plain RGB that is shown in place of the sky, over the radiance of a white surface."""
 
+    @property
+    def is_room(self) -> bool:
+        return self.ground_albedo is None
+
 
 def random_fov(rng: random.Random) -> float:
     """Degrees across a frame that training will crop a little."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angles, direction, directions, energy, resize, rows_near, sample, spot
 from chromeball.light.measures import SUN_DEGREES, Source, brightest_source, received
-from chromeball.synthetic.textures import fractal_noise
+from chromeball.synthetic.textures import folded, fractal_noise
 
 _SUN_RADIUS_DEGREES = 2.5
 """A lens spreads the sun about this far."""
@@ -95,8 +95,8 @@ def daylight(towards_sun: Tensor, haze: float, cloud_cover: float, rng: random.R
 
     noise = fractal_noise(256, rng, rng.uniform(1.4, 1.9))[..., None]
     overhead = rays[..., ::2] / (rays[..., 1:2] + 0.12) * rng.uniform(0.08, 0.25)
-    density = sample(noise, _folded(overhead))
-    sunward = sample(noise, _folded(overhead + 0.012 * towards_sun[::2]))
+    density = sample(noise, folded(overhead))
+    sunward = sample(noise, folded(overhead + 0.012 * towards_sun[::2]))
     thickness = density + 7 * (cloud_cover - 0.5)
     hidden = cloud_cover > 0.75
     if hidden:
@@ -140,8 +140,3 @@ def _air_mass(up: Tensor) -> Tensor:
 
 def _henyey_greenstein(cosine: Tensor, asymmetry: float) -> Tensor:
     return (1 - asymmetry**2) / (4 * math.pi) / (1 + asymmetry**2 - 2 * asymmetry * cosine) ** 1.5
-
-
-def _folded(points: Tensor) -> Tensor:
-    """Any points, mirrored into the range from -1 to 1."""
-    return (points.remainder(4) - 2).abs() - 1

@@ -48,6 +48,11 @@ def fractal_noise(size: int, rng: random.Random, falloff: float = 1.5) -> Tensor
     return (noise - noise.mean()) / noise.std()
 
 
+def folded(points: Tensor) -> Tensor:
+    """Any points, mirrored into the range from -1 to 1, so that a picture sampled at them has no edge."""
+    return (points.remainder(4) - 2).abs() - 1
+
+
 def random_colour(rng: random.Random, darkest: float = 0.03, saturation: float = 0.6) -> Tensor:
     """An albedo. Two in five are nearly grey."""
     grey = math.exp(rng.uniform(math.log(darkest), math.log(0.85)))
