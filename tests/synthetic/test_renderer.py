@@ -101,3 +101,11 @@ def test_a_files_name_says_what_it_shows_and_a_bad_file_is_named(tmp_path, caplo
     assert [role for role, meshes in assets.meshes.items() if meshes] == ["tree"]
     assert assets.atlas.means[assets.textures["wall"]][0].tolist() == pytest.approx([1, 0, 0], abs=0.02)
     assert "sofa.glb" in caplog.text
+
+
+def test_a_mesh_of_points_is_named_and_a_large_texture_is_not_kept_whole(tmp_path, caplog):
+    trimesh.PointCloud(torch.eye(3).numpy()).export(tmp_path / "scan.glb")
+    Image.new("RGB", (1024, 600), "red").save(tmp_path / "brick_wall.png")
+    assets = Assets(sorted(tmp_path.iterdir()))
+    assert "scan.glb: it holds no triangles" in caplog.text
+    assert max(max(picture.size) for picture in assets._pictures) == 256

@@ -18,7 +18,7 @@ from chromeball.errors import cause
 from chromeball.light.colour import luminance
 from chromeball.progress import log
 from chromeball.synthetic.meshes import COLOUR, REFLECTANCE, SHININESS, SUPPORT, Material, Mesh, merge
-from chromeball.synthetic.textures import TextureAtlas, mottled, printed, random_colour
+from chromeball.synthetic.textures import TextureAtlas, as_texture, mottled, printed, random_colour
 from chromeball.synthetic.things import SHAPES
 
 MESH_SUFFIXES = (".glb",)
@@ -95,7 +95,7 @@ class Assets:
         for path in files:
             try:
                 self._read(path)
-            except (OSError, ValueError, KeyError, IndexError) as error:
+            except (OSError, ValueError, KeyError, IndexError, Image.DecompressionBombError) as error:
                 log.warning("skipped %s: %s", path, cause(error))
         self.atlas = TextureAtlas(self._pictures)
 
@@ -170,10 +170,12 @@ class Assets:
             elif (factor := getattr(source, "baseColorFactor", None)) is not None:
                 mesh = mesh.painted(Material(_lifted(torch.tensor(factor[:3] / 255, dtype=torch.float32))))
             parts.append(_smoothed(mesh, torch.tensor(part.vertex_normals, dtype=torch.float32)[faces]))
+        if not parts:
+            raise ValueError("it holds no triangles")
         return merge(parts).standing()
 
     def _add(self, picture: Image.Image) -> int:
-        self._pictures.append(picture.convert("RGB"))
+        self._pictures.append(as_texture(picture))
         return len(self._pictures) - 1
 
 

@@ -36,6 +36,11 @@ class TextureAtlas:
         return _LINEAR.index_select(0, texels.flatten().int()).view(-1, 3)
 
 
+def as_texture(picture: Image.Image) -> Image.Image:
+    """At the atlas's size. A 4K original would hold 256 times the memory."""
+    return picture.convert("RGB").resize((SIZE, SIZE))
+
+
 def generator_from(rng: random.Random) -> torch.Generator:
     return torch.Generator().manual_seed(rng.getrandbits(63))
 
@@ -90,5 +95,5 @@ def printed(rng: random.Random) -> Image.Image:
 
 
 def _mipmaps(picture: Image.Image) -> Tensor:
-    level = picture.convert("RGB").resize((SIZE, SIZE))
+    level = as_texture(picture)
     return torch.cat([to_tensor(level.reduce(2**index)).view(-1, 3) for index in range(_LEVELS)])
