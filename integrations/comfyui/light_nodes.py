@@ -15,7 +15,7 @@ from chromeball.probe.summary import describe
 
 from .batches import PROBES, as_batch, each_item, ordinary_tensors
 from .loading import KEEP_LOADED, ModelHolder
-from .widgets import choice, link, number, seed, switch
+from .widgets import choice, integer, link, number, seed, switch
 
 _PROBES = link(PROBES, "The light: one probe for each image, or one for all.")
 
@@ -31,8 +31,8 @@ class Estimate(ModelHolder):
         required = {
             "images": link("IMAGE", "The photos."),
             "method": choice(methods, "instant is small and quick. turbo downloads 10 GB, and needs a GPU."),
-            "fov": number(0, 0, 179, 1, "Degrees across the longer side. 0 estimates it."),
-            "width": ("INT", {"default": 512, "min": 64, "max": 8192, "step": 64, "tooltip": "The map's, in texels."}),
+            "fov": number(0, 0, 170, 1, "The field of view in degrees across the longer side. 0 estimates it."),
+            "width": integer(512, 64, 8192, 64, "The width of the map in texels."),
             "seed": seed(0),
             "keep_loaded": KEEP_LOADED,
         }
@@ -66,7 +66,7 @@ class Edit:
             "fill": number(1, 0, 100, 0.05, "A factor on all the light but the key."),
             "turn": number(0, -180, 180, 1, "Degrees to turn all the light to the right."),
             "strength": number(1, 0.01, 100, 0.01, "A factor on all the light."),
-            "camera_height": number(0, 0, 1000, 0.05, "Metres above the ground. 0 keeps it."),
+            "camera_height": number(0, 0, 1000, 0.05, "The camera's height above the ground in metres. 0 keeps it."),
         }
         return {"required": required}
 

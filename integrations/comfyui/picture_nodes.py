@@ -17,7 +17,7 @@ from chromeball.relighting.settings import AnySide, MethodName, RelightSettings
 
 from .batches import PROBES, as_batch, each_item, ordinary_tensors
 from .loading import KEEP_LOADED, ModelHolder
-from .widgets import choice, link, number, seed, switch
+from .widgets import choice, integer, link, number, seed, switch
 
 _NO_SIDE = "from the other inputs"
 
@@ -95,7 +95,7 @@ class Relight(ModelHolder):
             "method": choice(list(get_args(MethodName)), "physical takes no prompt. auto chooses it on a CPU."),
             "prompt": ("STRING", {"default": "", "multiline": True, "tooltip": "The subject and its light."}),
             "light": choice([_NO_SIDE, *get_args(AnySide)], "The side that the light comes from."),
-            "steps": ("INT", {"default": 0, "min": 0, "max": 200, "tooltip": "Of each pass. 0 is the model's own."}),
+            "steps": integer(0, 0, 200, 1, "The number of denoising steps in each pass. 0 takes the model's own."),
             "seed": seed(RelightSettings.seed),
             "keep_loaded": KEEP_LOADED,
         }

@@ -9,6 +9,10 @@ def number(default: float, low: float, high: float, step: float, tooltip: str) -
     return "FLOAT", {"default": default, "min": low, "max": high, "step": step, "tooltip": tooltip}
 
 
+def integer(default: int, low: int, high: int, step: int, tooltip: str) -> Input:
+    return "INT", {"default": default, "min": low, "max": high, "step": step, "tooltip": tooltip}
+
+
 def switch(default: bool, tooltip: str) -> Input:
     return "BOOLEAN", {"default": default, "tooltip": tooltip}
 
