@@ -1,15 +1,21 @@
-"""Numbers from users and from files, checked before any physics is done with them."""
+"""Numbers and text from users and from files, checked before any work is done with them."""
 
 import math
 import reprlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from chromeball.errors import ChromeballError
+from chromeball.errors import ChromeballError, require
 
 _LARGEST = 1e30
 """Leaves room for sums in single precision."""
+
+
+def flag(name: str) -> str:
+    """How the command line spells a keyword. Messages name options in this way."""
+    return "--" + name.replace("_", "-")
 
 
 def plain(value: Any) -> Any:
@@ -39,3 +45,23 @@ def finite_tuple(values: Any, count: int, name: str) -> tuple[float, ...]:
         if len(values) == count:
             return tuple(finite(value, name) for value in values)
     raise ChromeballError(f"{name} must be {count} finite numbers, not {reprlib.repr(values)}")
+
+
+def check_ranges(options: object, ranges: Mapping[str, tuple[float, float]], optional: bool = False) -> None:
+    """Refuses a field of `options` that is outside its range. A range of integers takes only integers."""
+    for name, (least, most) in ranges.items():
+        value = getattr(options, name)
+        if optional and value is None:
+            continue
+        kind, noun = (int, "whole number") if isinstance(least, int) else (int | float, "number")
+        is_within = isinstance(value, kind) and least <= value <= most
+        require(is_within, f"{flag(name)} must be a {noun} from {least} to {most}, not {value!r}")
+
+
+def require_text(**options: object) -> None:
+    """Refuses what is no string, and one with bytes that the command line could not decode."""
+    for name, text in options.items():
+        if not isinstance(text, str):
+            raise ChromeballError(f'{name} must be text, not {text!r}; give "" for none')
+        is_unicode = text.encode(errors="replace").decode() == text
+        require(is_unicode, f"{flag(name)} is not valid UTF-8; set the terminal or script to UTF-8")

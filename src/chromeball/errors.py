@@ -33,15 +33,6 @@ def require(condition: object, message: str) -> None:
         raise ChromeballError(message)
 
 
-def require_text(**options: object) -> None:
-    """Refuses what is no string, and one with bytes that the command line could not decode."""
-    for name, text in options.items():
-        if not isinstance(text, str):
-            raise ChromeballError(f'{name} must be text, not {text!r}; give "" for none')
-        is_unicode = text.encode(errors="replace").decode() == text
-        require(is_unicode, f"--{name.replace('_', '-')} is not valid UTF-8; set the terminal or script to UTF-8")
-
-
 def require_extra(purpose: str, extra: str, *modules: str, alternative: str = "") -> None:
     """Refuses `purpose` unless these modules, which `chromeball[extra]` brings, are installed. It imports none."""
     missing = [module for module in modules if find_spec(module) is None]

@@ -9,9 +9,10 @@ from typing import Any
 from chromeball.batch.format_1 import format_1_fingerprint
 from chromeball.batch.jobs import PhotoJob
 from chromeball.batch.shots import later_shots
+from chromeball.checks import check_ranges
 from chromeball.errors import require
 from chromeball.estimators.engine import Position
-from chromeball.estimators.settings import CENTRE, Settings, ball_label, check_fov, check_position, check_ranges
+from chromeball.estimators.settings import CENTRE, Settings, ball_label, check_fov, check_position
 from chromeball.estimators.weights import own_file_hashes
 from chromeball.files.hashes import digest
 from chromeball.probe.edits import Edits

@@ -9,6 +9,7 @@ from typing import Any, Unpack, overload
 
 import torch
 
+from chromeball.checks import flag
 from chromeball.errors import require
 from chromeball.estimators.corrections import EstimateOptions, split_options
 from chromeball.estimators.engine import Engine, Position
@@ -395,7 +396,7 @@ def choose_method(device: torch.device) -> tuple[Method, str]:
 
 
 def _engine(settings: Settings, device: torch.device) -> Engine[Any]:
-    if unused := [f"--{name.replace('_', '-')}" for name in settings.changed() if name not in settings.used()]:
+    if unused := [flag(name) for name in settings.changed() if name not in settings.used()]:
         log.warning("with these settings, %s ignores %s", settings.method, ", ".join(unused))
     if settings.paints:
         from chromeball.estimators.painted.engine import DiffusionEngine

@@ -1,14 +1,14 @@
 """Every option of an estimator, for the API and the command line alike. Imports nothing heavy."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
-from chromeball.checks import use_plain_numbers
-from chromeball.errors import require, require_text
+from chromeball.checks import check_ranges, require_text, use_plain_numbers
+from chromeball.errors import require
 
 if TYPE_CHECKING:
     from chromeball.files.photos import PhotoSource
@@ -250,17 +250,6 @@ _RANGES: dict[str, tuple[float, float]] = {
 
 def ball_label(ev: float) -> str:
     return f"ev{ev + 0:g}"
-
-
-def check_ranges(options: object, ranges: Mapping[str, tuple[float, float]], optional: bool = False) -> None:
-    """A range of integers takes only integers."""
-    for name, (least, most) in ranges.items():
-        value, whole = getattr(options, name), isinstance(least, int)
-        require(
-            (optional and value is None)
-            or (isinstance(value, int if whole else int | float) and least <= value <= most),
-            f"--{name.replace('_', '-')} must be a {'whole ' * whole}number from {least} to {most}, not {value!r}",
-        )
 
 
 def check_exposures(evs: Sequence[float]) -> None:

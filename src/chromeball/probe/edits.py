@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict
 
-from chromeball.checks import finite, finite_tuple
+from chromeball.checks import finite, finite_tuple, flag
 from chromeball.errors import require
 
 Pair = tuple[float, float]
@@ -162,10 +162,6 @@ class EditOptions(EditsBesideFov, total=False):
     """`Edits` as keywords."""
 
     fov: float | None
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _cleaned(name: str, value: Any) -> Any:

@@ -10,7 +10,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from chromeball.errors import require, require_text
+from chromeball.checks import require_text
+from chromeball.errors import require
 from chromeball.files.inputs import rereadable
 from chromeball.files.outputs import Recipe, describe_input
 from chromeball.files.photos import PhotoSource

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
-from chromeball.checks import finite_tuple, use_plain_numbers
-from chromeball.errors import require, require_text
-from chromeball.estimators.settings import check_fov, check_ranges
+from chromeball.checks import check_ranges, finite_tuple, flag, require_text, use_plain_numbers
+from chromeball.errors import require
+from chromeball.estimators.settings import check_fov
 from chromeball.progress import log
 
 Side = Literal["left", "right", "top", "bottom"]
@@ -231,7 +231,7 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
     def _changed(self, names: set[str]) -> list[str]:
         """Those that are not at their defaults, as flags."""
         changed = [name for name in sorted(names) if _differs(getattr(self, name), getattr(RelightSettings, name))]
-        return [f"--{name.replace('_', '-')}" for name in changed]
+        return [flag(name) for name in changed]
 
     def _physical_options(self) -> list[str]:
         """Those given that no other method takes."""

@@ -4,9 +4,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from chromeball.checks import use_plain_numbers
+from chromeball.checks import check_ranges, use_plain_numbers
 from chromeball.errors import require
-from chromeball.estimators.settings import check_ranges
 
 Precision = Literal["auto", "no", "fp16", "bf16"]
 

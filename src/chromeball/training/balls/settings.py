@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from chromeball.checks import check_ranges
 from chromeball.errors import require
-from chromeball.estimators.settings import Settings, check_ranges
+from chromeball.estimators.settings import Settings
 from chromeball.training.options import TrainingOptions
 from chromeball.training.settings import Training
 

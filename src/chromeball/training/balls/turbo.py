@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from chromeball.batch.jobs import find_photos
+from chromeball.checks import flag
 from chromeball.errors import require
 from chromeball.estimators.painted.checkpoints import checkpoints, locate
 from chromeball.estimators.painted.engine import DiffusionEngine
@@ -71,7 +72,7 @@ def turbo_dataset(
         f"--photos must be a whole number above zero, not {photos!r}",
     )
     if unused := [name for name in options.changed() if name not in options.used() - _OF_THE_MAP]:
-        log.warning("with these settings, the dataset ignores --%s", ", --".join(unused).replace("_", "-"))
+        log.warning("with these settings, the dataset ignores %s", ", ".join(map(flag, unused)))
     options = replace(options, finish=False)  # the balls are kept as painted
     found = gather(sources, find_photos)
     chosen = take_evenly(found, photos or len(found), options.seed)

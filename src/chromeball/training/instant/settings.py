@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from chromeball.estimators.settings import check_ranges
+from chromeball.checks import check_ranges
 from chromeball.training.options import RunOptions
 from chromeball.training.settings import Training
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from chromeball.checks import use_plain_numbers
-from chromeball.estimators.settings import check_ranges
+from chromeball.checks import check_ranges, use_plain_numbers
 
 
 @dataclass(frozen=True, kw_only=True)

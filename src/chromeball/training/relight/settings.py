@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
+from chromeball.checks import check_ranges
 from chromeball.errors import require
-from chromeball.estimators.settings import check_ranges
 from chromeball.relighting.settings import LONGEST_SIDE
 from chromeball.training.options import TrainingOptions
 from chromeball.training.settings import Training
