@@ -3,6 +3,8 @@
 python3 dev.py demo           estimates the light of an example photo
 python3 dev.py test [ARGS]    runs the tests; ARGS go to pytest
 python3 dev.py check          runs ruff, mypy and the check of the import order
+python3 dev.py docs           builds the manual into build/site, and fails on a broken link
+python3 dev.py pictures       makes the manual's pictures again
 """
 
 import hashlib
@@ -34,7 +36,7 @@ def install(target: str) -> None:
 
 
 def main(task: str = "", *arguments: str) -> None:
-    if task not in ("demo", "test", "check") or sys.version_info < (3, 11):
+    if task not in ("demo", "test", "check", "docs", "pictures") or sys.version_info < (3, 11):
         sys.exit(__doc__)
     install("." if task == "demo" else ".[dev]")
     if task == "demo":
@@ -42,6 +44,10 @@ def main(task: str = "", *arguments: str) -> None:
         run(PYTHON, "-m", "chromeball", "estimate", "example.png", "--method", "instant", "--preview")
     elif task == "test":
         run(PYTHON, "-m", "pytest", "--numprocesses", "auto", "--maxprocesses", "4", "--dist", "worksteal", *arguments)
+    elif task == "docs":
+        run(PYTHON, "-m", "sphinx", "--fresh-env", "--fail-on-warning", "--quiet", "docs", "build/site")
+    elif task == "pictures":
+        run(PYTHON, "-m", "benchmarks.pictures", *arguments)
     else:
         for tool, *options in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",)):
             run(PYTHON.with_name(tool), *options)

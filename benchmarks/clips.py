@@ -1,4 +1,4 @@
-"""What several views gain over one, and what a clip costs: the table in docs/clips.md.
+"""What several views gain over one, and what a clip costs: the table in docs/results.md.
 
 python -m benchmarks.clips pan PANORAMAS
 python -m benchmarks.clips posed PANORAMAS

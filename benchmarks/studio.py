@@ -1,7 +1,6 @@
 """How quickly the studio's picture follows a drag, in headless Chromium with no GPU.
 
 python -m benchmarks.studio [--mesh FILE]       times the drags, on the example photo
-python -m benchmarks.studio --picture FILE      first takes the picture for the docs
 """
 
 import argparse
@@ -93,7 +92,6 @@ def time_drag(page: Page, session: CDPSession, selector: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mesh", type=Path, help="to drag in place of the balls")
-    parser.add_argument("--picture", type=Path, help="a JPEG to save the window as")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, open_page() as page:
         page.locator("#photo input").set_input_files(save_example(Path(folder, "example.png"), False))
@@ -102,8 +100,6 @@ def main() -> None:
             page.locator("#mesh input").set_input_files(given.mesh)
             page.locator("#mesh.filled").wait_for()
             wait_for_draft(page)
-        if given.picture:
-            page.screenshot(path=given.picture, quality=85)
         page.evaluate(_WATCH)
         session = page.context.new_cdp_session(page)
         session.send("Network.enable")

@@ -1,4 +1,4 @@
-"""The miniature's own logic. The whole run takes hours, and its results are in docs/miniature.md."""
+"""The miniature's own logic. The whole run takes hours, and its results are in docs/results.md."""
 
 import pytest
 import torch
