@@ -14,7 +14,7 @@ from benchmarks.filming import orientation, views_of
 from chromeball.errors import ChromeballError
 from chromeball.files.photos import read_photo
 from chromeball.files.pictures import to_image
-from chromeball.files.poses import find_poses, poses_of, read_poses
+from chromeball.files.poses import Pose, find_poses, poses_of, read_poses
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.merging import merge
 from chromeball.finish.posed import PosedView, independence
@@ -160,3 +160,11 @@ def test_a_ball_from_two_sides_loses_its_photographer(place, tmp_path, run, name
     found = resize(chromeball.Probe.load(tmp_path / "p.exr").tensor, 64)
     behind_and_ahead = directions(64)[..., 2].abs() > 0.95
     assert (found / truth)[behind_and_ahead].log2().abs().median() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("on_disk", "listed"), [("caf\u00e9.jpg", "cafe\u0301.jpg"), ("cafe\u0301.jpg", "caf\u00e9.jpg")]
+)
+def test_a_pose_finds_its_photo_however_their_accents_are_stored(tmp_path, on_disk, listed):
+    pose = Pose(f"images/{listed}", torch.eye(3))
+    assert poses_of([tmp_path / on_disk], [pose])[0] is pose
