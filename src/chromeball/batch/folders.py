@@ -93,7 +93,7 @@ def estimate_folder(
     keep_balls
         A folder in which to keep the painted balls.
     force
-        Estimate finished photos again, and replace any file that is in the way.
+        Replace any file that is in the way. A photo that is given alone is also estimated again.
     batch_size
         The number of photos that `instant`, `turbo` or `single` takes in one pass. By default it suits the device.
     scheduler

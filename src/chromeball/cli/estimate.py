@@ -1,7 +1,7 @@
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -10,6 +10,9 @@ from chromeball.cli.options import Cluster, Options, Output, expand_wildcards, k
 from chromeball.errors import ChromeballError, require
 from chromeball.estimators.settings import CENTRE, check_position
 from chromeball.progress import log, show
+
+if TYPE_CHECKING:
+    from chromeball.batch.folders import Tally
 
 
 @Parameter(name="*", group="Estimator")
@@ -82,9 +85,13 @@ def estimate(
     from chromeball.files.sequences import patterns_of
 
     photos = expand_wildcards(photos)
+    cluster = cluster or Cluster()
     if together or poses:
-        is_plain = not (sequence or table_only or keep_balls or positions[1:]) and (cluster or Cluster()) == Cluster()
-        require(is_plain, "--together makes one probe: it takes one --position, and no option for sequences or batches")
+        is_batch = table_only or cluster != Cluster()
+        require(
+            not (sequence or is_batch or keep_balls or len(positions) > 1),
+            "--together makes one probe: it takes one --position, and no option for sequences or batches",
+        )
         asked = keywords(options) | edit_keywords(corrections)
         path = save_together(photos, output, poses=poses, position=positions[0], preview=preview, force=force, **asked)
         _show_and_describe(path)
@@ -103,13 +110,19 @@ def estimate(
         force=force,
         batch_size=batch_size,
         on_probe=_show_and_describe if is_one_photo else show,
-        **asdict(cluster or Cluster()),
+        **asdict(cluster),
         **keywords(options),
         **edit_keywords(corrections),
     )
+    _report(tally, table_only)
+    return 1 if tally.failed or tally.unreadable_folders else 0
+
+
+def _report(tally: "Tally", table_only: bool) -> None:
     tables = [table for table in tally.tables if table.exists()]
-    for table in tables if table_only else ():
-        show(table)
+    if table_only:
+        for table in tables:
+            show(table)
     if tables:
         kept = f", {tally.kept} kept as they are" if tally.kept else ""
         names = ", ".join(map(str, tables))
@@ -117,7 +130,6 @@ def estimate(
     total = tally.estimated + tally.skipped + tally.kept + tally.failed
     if tally.failed and total > 1:
         log.error("error: %d of %d photos were refused", tally.failed, total)
-    return 1 if tally.failed or tally.unreadable_folders else 0
 
 
 def _show_and_describe(path: Path) -> None:

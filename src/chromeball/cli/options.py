@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ from chromeball.parallel.options import ParallelOptions
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Exposures = Parameter(consume_multiple=True, allow_leading_hyphen=False)
+_LIST_OPTIONS = ("--ev", "--position")
 _NUMBERS = re.compile(r"[-+]?\.?\d[-+\d.,e]*")
 
 
@@ -60,11 +62,15 @@ def expand_wildcards(paths: Sequence[Path]) -> list[Path]:
 def lists_last(arguments: Sequence[str]) -> list[str]:
     """Moves `--ev` and `--position` and their numbers to the end, or they would swallow a photo that follows."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
-    rest, lists, within = list[str](), list[str](), False
-    for word, following in zip(arguments[:end], [*arguments[1:end], ""], strict=False):
-        opens = word.partition("=")[0] in ("--ev", "--position") and ("=" in word or _NUMBERS.fullmatch(following))
-        within = bool(opens or (within and _NUMBERS.fullmatch(word)))
-        (lists if within else rest).append(word)
+    rest, lists = list[str](), list[str]()
+    is_in_list = False
+    for word, following in pairwise([*arguments[:end], ""]):
+        name, equals, _ = word.partition("=")
+        if name in _LIST_OPTIONS:
+            is_in_list = bool(equals or _NUMBERS.fullmatch(following))
+        elif not _NUMBERS.fullmatch(word):
+            is_in_list = False
+        (lists if is_in_list else rest).append(word)
     return [*rest, *lists, *arguments[end:]]
 
 

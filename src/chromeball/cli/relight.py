@@ -46,6 +46,5 @@ def relight(
     force
         Replace any file that is in the way.
     """
-    print(
-        chromeball.relight(subject, output=output or subject.parent, force=force, **vars(options), **vars(loading)).path
-    )
+    relit = chromeball.relight(subject, output=output or subject.parent, force=force, **vars(options), **vars(loading))
+    print(relit.path)

@@ -93,9 +93,14 @@ def _read_radiance(path: Path) -> Picture:
     for factors in _header_numbers(header["lines"], b"EXPOSURE") + _header_numbers(header["lines"], b"COLORCORR"):
         if len(factors) in (1, 3) and min(factors) > 0 and set(factors) != {1}:
             stored /= torch.tensor(factors)
-    stated = _header_numbers(header["lines"], b"PRIMARIES")
-    primaries = CIE_XYZ if b"32-bit_rle_xyze" in header["lines"] else stated[-1] if stated else None
-    return Picture.of_light(as_light(path, stored, primaries))
+    return Picture.of_light(as_light(path, stored, _radiance_primaries(header["lines"])))
+
+
+def _radiance_primaries(lines: bytes) -> tuple[float, ...] | None:
+    if b"32-bit_rle_xyze" in lines:
+        return CIE_XYZ
+    stated = _header_numbers(lines, b"PRIMARIES")
+    return stated[-1] if stated else None
 
 
 def as_light(path: Path, stored: Tensor, primaries: tuple[float, ...] | None) -> Tensor:

@@ -32,8 +32,9 @@ def explain_bad_checkpoint(path: Path) -> Iterator[None]:
 
 def _remedy(path: Path) -> str:
     """The hub's cache holds links, and would restore a deleted one from the same damaged file."""
-    cached = any(part.startswith("models--") for part in path.parts)
-    files = [str(file.resolve()) for file in (path, *sorted(path.rglob("*"))) if cached and file.is_file()]
+    is_in_cache = any(part.startswith("models--") for part in path.parts)
+    paths = [path, *sorted(path.rglob("*"))] if is_in_cache else []
+    files = [str(file.resolve()) for file in paths if file.is_file()]
     return f"to fetch it anew, delete {' and '.join(files)}" if files else "check that it is the right one, and whole"
 
 

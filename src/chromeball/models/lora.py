@@ -31,24 +31,19 @@ Lora = dict[nn.Linear, Factors]
 def read_lora(path: Path, model: nn.Module, scale: float) -> Lora:
     """Every layer in the file, scaled. It is an error if the model lacks any of them."""
     require(path.is_file(), f"{path}: no such file; a run of `chromeball train` writes it once it has finished")
-    layers: dict[str, dict[str, Tensor]] = {}
-    with explain_bad_checkpoint(path), safe_open(path, "pt") as file:
-        settings = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))
-        for key in file.keys():  # noqa: SIM118
-            match = _KEY.fullmatch(key)
-            name, part = (match["layer"], _PARTS[match["part"]]) if match else (key.partition(".")[0], key)
-            layers.setdefault(name, {})[part] = file.get_tensor(key).float()
+    layers, shared_alpha = _read_layers(path)
     modules = dict(model.named_modules())
     unmatched = [name for name, parts in layers.items() if not _fits(modules.get(name), parts)]
+    example = f" (not {unmatched[0]})" if unmatched else ""
     require(
         layers and not unmatched,
         f"{path}: only {len(layers) - len(unmatched)} of the LoRA's {len(layers)} layers match the model"
-        f"{''.join(f' (not {name})' for name in unmatched[:1])}; it must be for this base, in diffusers' layout",
+        f"{example}; it must be for this base, in diffusers' layout",
     )
     lora = {}
     for name, parts in layers.items():
         rank = len(parts["down"])
-        alpha = float(parts.get("alpha", settings.get("unet.lora_alpha", settings.get("lora_alpha", rank))))
+        alpha = float(parts.get("alpha", rank if shared_alpha is None else shared_alpha))
         lora[model.get_submodule(name)] = Factors(parts["up"] * (scale * alpha / rank), parts["down"])
     return lora  # type: ignore[return-value]
 
@@ -92,6 +87,20 @@ class LoraSwitch:
                 layer.weight.copy_(original)
             else:
                 layer.weight.copy_(torch.addmm(original.to(factors.up), *factors))
+
+
+def _read_layers(path: Path) -> tuple[dict[str, dict[str, Tensor]], float | None]:
+    """Each layer's `up`, `down` and perhaps `alpha`; and the alpha that the file's metadata gives them all."""
+    layers: dict[str, dict[str, Tensor]] = {}
+    with explain_bad_checkpoint(path), safe_open(path, "pt") as file:
+        settings = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))
+        for key in file.keys():  # noqa: SIM118
+            if match := _KEY.fullmatch(key):
+                name, part = match["layer"], _PARTS[match["part"]]
+            else:  # it will count as a layer that does not match
+                name, part = key.partition(".")[0], key
+            layers.setdefault(name, {})[part] = file.get_tensor(key).float()
+        return layers, settings.get("unet.lora_alpha", settings.get("lora_alpha"))
 
 
 def _fits(layer: nn.Module | None, parts: Mapping[str, Tensor]) -> bool:

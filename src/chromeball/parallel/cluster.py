@@ -29,6 +29,7 @@ _LOCAL_CONFIG = {
     "distributed.scheduler.allowed-failures": 1,
 }
 _MOST_DEATHS = 8
+_KEEP_DYING = "the workers keep dying, perhaps for lack of memory; try fewer of them"
 
 _started: dict[str, Worker] = {}
 """In a worker's process: the latest job's worker, with its models."""
@@ -59,7 +60,9 @@ def worker_environments(workers: int) -> list[dict[str, str]]:
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
     share = str(max(1, torch.get_num_threads() // workers))
     threads = {"OMP_NUM_THREADS": share, "MKL_NUM_THREADS": share}  # torch heeds the second over the first
-    return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[index % count]} if count else {}) for index in range(workers)]
+    if not count:
+        return [dict(threads) for _ in range(workers)]
+    return [threads | {"CUDA_VISIBLE_DEVICES": gpus[index % count]} for index in range(workers)]
 
 
 def _local_cluster(workers: int) -> SpecCluster:
@@ -79,13 +82,18 @@ def _local_cluster(workers: int) -> SpecCluster:
 
 def _map(client: Client, start: Callable[[], Worker], items: Iterable[Any], chunk: int = 1) -> Outcomes:
     """Dask blames every task that a dying worker holds, so those it gives up on are tried again, each alone."""
-    work, suspects, deaths = partial(_work, secrets.token_hex(8), start), list[Any](), 0
+    work = partial(_work, secrets.token_hex(8), start)
+    suspects: list[Any] = []
+    deaths_in_a_row = 0
     try:
         for group, outcomes in _completed(client, work, batched(items, chunk)):
-            deaths = deaths + 1 if outcomes is None else 0
-            require(deaths < _MOST_DEATHS, "the workers keep dying, perhaps for lack of memory; try fewer of them")
-            suspects += group if outcomes is None else []
-            yield from outcomes or ()
+            if outcomes is None:
+                deaths_in_a_row += 1
+                require(deaths_in_a_row < _MOST_DEATHS, _KEEP_DYING)
+                suspects += group
+            else:
+                deaths_in_a_row = 0
+                yield from outcomes
         for item in suspects:
             ((_, outcomes),) = _completed(client, work, iter([[item]]))
             yield from outcomes or [(item, WorkersDied("each worker that tried it died"))]
@@ -100,7 +108,9 @@ def _completed(client: Client, work: Callable[..., Any], groups: Iterator[list[A
     flying: dict[Any, list[Any]] = {}
     finished = as_completed(loop=client.loop)
     while True:
-        for group in islice(groups, max(0, 2 * max(1, len(client.nthreads())) - len(flying))):
+        workers = max(1, len(client.nthreads()))
+        room = max(0, 2 * workers - len(flying))
+        for group in islice(groups, room):
             future = client.submit(partial(work, group), pure=False)  # Dask would look inside plain arguments
             flying[future] = group
             finished.add(future)

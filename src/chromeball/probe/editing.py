@@ -80,7 +80,8 @@ def edit(
     in_place = bool(source and path and path.exists() and path.samefile(source))
     if source and in_place and not force:
         require(read_header(source), f"{source}: is not chromeball's, so it is kept; use -o, or --force to edit it")
-    preview = preview or bool(path and in_place and status_of(preview_path(path)) in _OURS)
+    if path and in_place and status_of(preview_path(path)) in _OURS:
+        preview = True  # or it would go on showing the light before the edit
     if path and preview:
         Destination([preview_path(path)], {}, force).check()  # now, or a second try would add the edit twice
 
@@ -135,9 +136,9 @@ def light_for(plate: Plate, probe: Probe, edits: Edits) -> tuple[Probe, Camera]:
     levelled = correction.rotated(camera.to_level(correction.rotation.dtype))
     levelled = replace(levelled, camera=replace(camera, pitch_degrees=0.0, roll_degrees=0.0))
     record = replace(probe.record, edits=(*probe.record.edits, steps[0].as_json()))
-    return Probe.from_parts(
-        *layers.corrected(levelled), levelled.camera, record, white=probe.white, edited=True
-    ), camera
+    ambient, key = layers.corrected(levelled)
+    light = Probe.from_parts(ambient, key, levelled.camera, record, white=probe.white, edited=True)
+    return light, camera
 
 
 def undone(probe: Probe, everything: bool = False) -> Probe:

@@ -23,6 +23,8 @@ _MOST_SHIFT = 0.2
 """Of the longer side, between key frames."""
 _LEAST_LEFT = 0.6
 """A segment ends once fewer than this share of its corners are left."""
+_TRIED_FOVS_DEGREES = (DEFAULT_FOV_DEGREES, 30.0, 100.0, 48.0, 82.0, 118.0)
+"""For a clip whose lens is not yet measured, the likeliest first."""
 _PATCH = np.mgrid[-4:5:2, -4:5:2].reshape(2, -1).T.astype(np.float32)
 _DARKEST, _BRIGHTEST = 12, 245
 """The levels between which a pixel shows its exposure."""
@@ -176,8 +178,7 @@ def bridge(start: Still, end: Still) -> Segment | None:
 
 def rough_rotation(segment: Segment) -> np.ndarray | None:
     """Between its ends, through a usual lens. None if no lens could explain how its points moved."""
-    usual, *others = (DEFAULT_FOV_DEGREES, 30.0, 100.0, 48.0, 82.0, 118.0)
-    found = (geometry.relative_rotation(segment.ends, fov) for fov in (usual, *others))
+    found = (geometry.relative_rotation(segment.ends, fov) for fov in _TRIED_FOVS_DEGREES)
     return next((rotation for rotation in found if rotation is not None), None)
 
 
