@@ -144,3 +144,11 @@ def test_slivers_cause_no_chatter(tmp_path, capfd):
     (tmp_path / "a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\nf 1 2 2\n")
     front_view(tmp_path / "a.obj", 4)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_material_is_found_however_the_accents_in_its_name_are_stored(tmp_path):
+    (tmp_path / "cafe\u0301.mtl").write_text("newmtl red\nKd 1 0 0\n")
+    text = "mtllib caf\u00e9.mtl\nusemtl red\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
+    (tmp_path / "cup.obj").write_text(text, encoding="utf-8")
+    (part,) = read_mesh(tmp_path / "cup.obj", "y")
+    assert part.material.colour.tolist() == [1, 0, 0]

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import struct
-import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause, require
+from chromeball.files.walk import comparable_name
 
 _PLACES = ("transforms.json", "transforms_train.json", "images.bin", "images.txt")
 _FOLDERS = (".", "0", "sparse/0", "sparse", "colmap/sparse/0")
@@ -67,22 +67,17 @@ def poses_of(photos: Sequence[Path | None], poses: Sequence[Pose]) -> list[Pose 
     """For each photo, the one pose whose path ends most like its own. Case and, if need be, suffixes do not count."""
     by_stem: dict[str, list[tuple[Pose, tuple[str, ...]]]] = {}
     for pose in poses:
-        path = PurePosixPath(_comparable(pose.name.replace("\\", "/")))
+        path = PurePosixPath(comparable_name(pose.name.replace("\\", "/")))
         for stem in {path.stem, path.name}:
             by_stem.setdefault(stem, []).append((pose, path.parts[::-1]))
 
     def best(photo: Path) -> Pose | None:
-        ours = tuple(_comparable(part) for part in photo.absolute().parts[::-1])
-        candidates = by_stem.get(_comparable(photo.stem), [])
+        ours = tuple(comparable_name(part) for part in photo.absolute().parts[::-1])
+        candidates = by_stem.get(comparable_name(photo.stem), [])
         scores = [_likeness(ours, parts) for _, parts in candidates]
         return candidates[scores.index(max(scores))][0] if scores and scores.count(max(scores)) == 1 else None
 
     return [best(photo) if photo else None for photo in photos]
-
-
-def _comparable(name: str) -> str:
-    """macOS stores an accent apart from its letter, and other systems and most programs store the two as one."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _likeness(ours: Sequence[str], theirs: Sequence[str]) -> tuple[int, bool]:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -47,6 +48,14 @@ def walk(
 def find_all(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     """The files of `walk`, a folder at a time."""
     return [parent / name for parent, names in walk(folder, suffixes) for name in names]
+
+
+def comparable_name(name: str) -> str:
+    """For matching a name that a file mentions to one on the disk, when the two may come from different systems.
+
+    Windows ignores case, and macOS stores an accent apart from its letter.
+    """
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _passes(dotted: list[str], names: list[str]) -> set[str]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from chromeball.errors import require
 from chromeball.files.pictures import DAMAGE
 from chromeball.files.sources import check_size
+from chromeball.files.walk import comparable_name
 from chromeball.light.colour import srgb_to_linear
 
 MAX_BYTES = 10**9
@@ -86,12 +87,12 @@ class Sidecars:
 def _descend(folder: Path, steps: tuple[str, ...]) -> Path | None:
     """Follows names through listings, so that none can mean a parent, a drive or a host.
 
-    Case is ignored, as on Windows. Hidden files are out of reach.
+    Case is ignored, as on Windows, and so is the way that accents are stored. Hidden files are out of reach.
     """
     for step in steps:
         if not folder.is_dir() or step.startswith("."):
             return None
-        matches = [entry for entry in folder.iterdir() if entry.name.casefold() == step.casefold()]
+        matches = [entry for entry in folder.iterdir() if comparable_name(entry.name) == comparable_name(step)]
         if not matches:
             return None
         folder = max(matches, key=lambda entry: entry.name == step)
