@@ -49,7 +49,7 @@ def light_hub(tmp_path_factory):
     """A tiny random DINOv2 for `models=`, and a random head that fits it, for `head=`."""
     from transformers import Dinov2Config, Dinov2Model
 
-    from chromeball.estimators.instant.heads import HEAD_FILE, head_bytes
+    from chromeball.estimators.instant.heads import HEAD_FILE, Head, head_bytes
     from chromeball.estimators.instant.network import Network
     from chromeball.models.dinov2 import Dinov2
     from chromeball.models.table import DINOV2
@@ -61,7 +61,7 @@ def light_hub(tmp_path_factory):
     network = Network(Dinov2(folder / DINOV2.repo, torch.device("cpu")))
     for parameter in network.parameters():
         parameter.data += 0.01 * torch.randn_like(parameter)
-    (folder / HEAD_FILE).write_bytes(head_bytes(network))
+    (folder / HEAD_FILE).write_bytes(head_bytes(Head(network.state_dict())))
     return folder
 
 

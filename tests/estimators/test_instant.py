@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 import chromeball
 from chromeball import ChromeballError, Estimator, Probe
 from chromeball.estimators.instant.heads import SHIPPED_HEAD
+from chromeball.estimators.instant.model import InstantModel
 from chromeball.evaluation import composite
 from chromeball.evaluation.protocols import metered_gain
 from chromeball.files.photos import read_photo
@@ -21,12 +22,17 @@ from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import linear_to_srgb, luminance, to_bytes
 from chromeball.light.frame import angle_between, lookup, resize, sample
 from chromeball.light.measures import contrast_stops, key_direction, sun_share
+from chromeball.models.dinov2 import Dinov2
+from chromeball.models.fetch import fetch
+from chromeball.models.int8 import has_int8
+from chromeball.models.table import DINOV2
 from chromeball.synthetic.assets import Assets
 from chromeball.synthetic.example import CAMERA, SUN, example_panorama, example_photo
 from chromeball.synthetic.outdoors import outdoor_scene
 from chromeball.synthetic.photos import random_scene, take_photos
 from chromeball.synthetic.skies import Sky, daylight
 
+CPU = torch.device("cpu")
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/format1/head"
 
 
@@ -97,6 +103,21 @@ def test_saving_as_jpeg_leaves_the_light(estimator, unseen, unseen_probes):
         picture.save(saved := io.BytesIO(), "JPEG", quality=85)
         moves.append(degrees_apart(probe.key.direction, estimator(saved.getvalue()).key.direction))
     assert np.median(moves) < 3
+
+
+@pytest.mark.skipif(not has_int8(CPU), reason="needs an x86 processor with AVX2")
+@pytest.mark.parametrize("instructions", [None, {"avx2": True}], ids=["this processor", "only AVX2"])
+def test_int8_agrees_with_float32(unseen, monkeypatch, instructions):
+    if instructions:
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: instructions)
+    (folder,) = fetch([DINOV2], None)
+    backbone = Dinov2(folder, CPU)
+    photos = [read_photo(picture, 320) for picture, _, _ in unseen[::4]]
+    fast, exact = (InstantModel(SHIPPED_HEAD, backbone, CPU, dtype)(photos) for dtype in (None, torch.float32))
+    pairs = list(zip(fast, exact, strict=True))
+    moves = [degrees_apart(ours.key.sun.direction, theirs.key.sun.direction) for ours, theirs in pairs]
+    assert 0 < np.median(moves) < 2.5
+    assert max(abs(float(ours.radiance.mean() / theirs.radiance.mean()) - 1) for ours, theirs in pairs) < 0.1
 
 
 def test_a_hosts_autocast_changes_nothing(estimator, picture):

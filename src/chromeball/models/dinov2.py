@@ -7,19 +7,34 @@ the default command together.
 import copy
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
+from chromeball.models.attention import attend
 from chromeball.models.loading import explain_bad_checkpoint
 
 PATCH = 14
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_MATRICES = ("attention.qkv", "attention.output.dense", "mlp.fc1", "mlp.fc2")
+_LINEARS = ("attention.qkv", "attention.output.dense", "mlp.fc1", "mlp.fc2")
+
+Layer = Callable[[Tensor], Tensor]
+
+
+class Linear(NamedTuple):
+    """It runs in its weight's type."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, values: Tensor) -> Tensor:
+        dtype = self.weight.dtype
+        return F.linear(values.to(dtype), self.weight, self.bias.to(dtype))
 
 
 class Dinov2:
@@ -33,22 +48,21 @@ class Dinov2:
                     parts = (f"{layer}.attention.attention.{part}.{kind}" for part in ("query", "key", "value"))
                     stored[f"{layer}.attention.qkv.{kind}"] = torch.cat([stored.pop(part) for part in parts])
             self.weights = {name: values.to(device, torch.float32) for name, values in stored.items()}
+            names = [f"{layer}.{linear}" for layer in self.layers for linear in _LINEARS]
+            self.linears = [Linear(*(self.weights.pop(f"{name}.{kind}") for kind in Linear._fields)) for name in names]
+            """The blocks' linear layers as published, in order."""
+            self._running: dict[str, Layer] = dict(zip(names, self.linears, strict=True))
             list(self(torch.zeros(1, 3, PATCH, PATCH, device=device)))  # finds what it lacks
 
     @property
     def width(self) -> int:
         return self.config["hidden_size"]
 
-    def matrices(self) -> list[Tensor]:
-        """The weights of the blocks' linear layers, in order."""
-        return [self.weights[name] for name in self._matrix_names()]
-
-    def with_matrices(self, change: Callable[[int, Tensor], Tensor]) -> "Dinov2":
-        """A copy in which each of `matrices` is changed, given its number. A layer runs in its matrix's type."""
+    def with_linears(self, layers: Iterable[Layer]) -> "Dinov2":
+        """A copy that runs these in the place of `linears`, which it does not keep."""
         changed = copy.copy(self)
-        changed.weights = self.weights.copy()
-        for index, name in enumerate(self._matrix_names()):
-            changed.weights[name] = change(index, self.weights[name])
+        changed.linears = []
+        changed._running = dict(zip(self._running, layers, strict=True))
         return changed
 
     def __call__(self, pixels: Tensor) -> Iterator[Tensor]:
@@ -64,33 +78,35 @@ class Dinov2:
 
     def _embed(self, pixels: Tensor) -> Tensor:
         patches = F.conv2d(pixels, *self._pair("embeddings.patch_embeddings.projection"), PATCH)
+        class_place, patch_places = self._places(*patches.shape[2:])
+        first = self.weights["embeddings.cls_token"] + class_place
+        return torch.cat([first.expand(len(pixels), -1, -1), patches.flatten(2).mT + patch_places], 1)
+
+    def _places(self, rows: int, columns: int) -> tuple[Tensor, Tensor]:
+        """The position embeddings of the class token, and of that many patches."""
         places = self.weights["embeddings.position_embeddings"]
-        grid = places[:, 1:].mT.unflatten(2, (math.isqrt(places.shape[1] - 1), -1))
-        patches = patches + F.interpolate(grid, patches.shape[2:], mode="bicubic")
-        first = self.weights["embeddings.cls_token"] + places[:, :1]
-        return torch.cat([first.expand(len(pixels), -1, -1), patches.flatten(2).mT], 1)
+        side = math.isqrt(places.shape[1] - 1)
+        # Bicubic resizing, as one matrix for each axis: several times faster for so many channels.
+        identity = torch.eye(side, dtype=places.dtype, device=places.device)[None, None]
+        down, across = (F.interpolate(identity, (count, side), mode="bicubic")[0, 0] for count in (rows, columns))
+        resized = across @ (down @ places[0, 1:].view(side, -1)).unflatten(1, (side, -1))
+        return places[:, :1], resized.flatten(0, 1)
 
     def _block(self, tokens: Tensor, layer: str) -> Tensor:
         def normed(values: Tensor, name: str) -> Tensor:
             return F.layer_norm(values, (self.width,), *self._pair(f"{layer}.{name}"), self.config["layer_norm_eps"])
 
         def linear(values: Tensor, name: str) -> Tensor:
-            weight, bias = self._pair(f"{layer}.{name}")
-            return F.linear(values.to(weight.dtype), weight, bias.to(weight.dtype))
+            return self._running[f"{layer}.{name}"](values)
 
         projected = linear(normed(tokens, "norm1"), "attention.qkv")
-        heads = projected.unflatten(-1, (3, self.config["num_attention_heads"], -1))
-        query, key, value = (part.transpose(1, 2) for part in heads.unbind(2))
-        mixed = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        mixed = attend(*projected.chunk(3, -1), heads=self.config["num_attention_heads"])
         tokens = tokens.addcmul(linear(mixed, "attention.output.dense"), self.weights[f"{layer}.layer_scale1.lambda1"])
         hidden = F.gelu(linear(normed(tokens, "norm2"), "mlp.fc1"))
         return tokens.addcmul(linear(hidden, "mlp.fc2"), self.weights[f"{layer}.layer_scale2.lambda1"])
 
     def _pair(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-
-    def _matrix_names(self) -> list[str]:
-        return [f"{layer}.{matrix}.weight" for layer in self.layers for matrix in _MATRICES]
 
 
 def normalised(display: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """A head's file: all the trained weights of `instant`, as safetensors whose metadata names their format."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save
-from torch import Tensor, nn
+from safetensors.torch import load_file, save
+from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.models.loading import explain_bad_checkpoint
@@ -15,6 +16,14 @@ HEAD_FILE = "head.safetensors"
 SHIPPED_HEAD = Path(__file__).with_name(HEAD_FILE)
 _FORMATS = {"instant head 1": 1, "instant head 2": 2}
 _BACKBONES = {1: DINOV2_SMALL, 2: DINOV2}
+_INPUT_RANGES = "input_ranges"
+
+
+class Head(NamedTuple):
+    weights: dict[str, Tensor]
+    """The state of a `Network`."""
+    input_ranges: Tensor | None = None
+    """What lets the backbone run in int8; see `precision.measure_input_ranges`."""
 
 
 def head_path(head: Path | None) -> Path:
@@ -35,10 +44,19 @@ def backbone_for(head: Path | None) -> Checkpoint:
     return _BACKBONES[head_format(head_path(head))]
 
 
-def head_bytes(network: nn.Module) -> bytes:
+def read_head(path: Path, device: torch.device) -> Head:
+    """Of format 2, in float32."""
+    with explain_bad_checkpoint(path):
+        weights = {name: values.to(device, torch.float32) for name, values in load_file(path).items()}
+    input_ranges = weights.pop(_INPUT_RANGES, None)
+    return Head(weights, input_ranges)
+
+
+def head_bytes(head: Head) -> bytes:
     """In half precision, which is finer than the network runs in."""
-    weights = {name: values.to("cpu", torch.float16).contiguous() for name, values in network.state_dict().items()}
-    return save(weights, {"chromeball": max(_FORMATS)})
+    tensors = head.weights if head.input_ranges is None else head.weights | {_INPUT_RANGES: head.input_ranges}
+    halves = {name: values.to("cpu", torch.float16).contiguous() for name, values in tensors.items()}
+    return save(halves, {"chromeball": max(_FORMATS)})
 
 
 def require_finite(output: Tensor) -> None:

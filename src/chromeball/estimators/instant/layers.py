@@ -1,7 +1,8 @@
 """The layers that the heads are built from."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
+
+from chromeball.models.attention import attend
 
 _HEAD_WIDTH = 32
 
@@ -22,8 +23,7 @@ class AttentionBlock(nn.Module):
     def forward(self, tokens: Tensor, others: Tensor | None = None) -> Tensor:
         """The tokens attend to `others`, or else to each other."""
         normed = self.before(tokens)
-        parts = self.query(normed), *self.key_and_value(normed if others is None else others).chunk(2, -1)
-        query, key, value = (part.unflatten(-1, (-1, _HEAD_WIDTH)).transpose(1, 2) for part in parts)
-        mixed = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        key, value = self.key_and_value(normed if others is None else others).chunk(2, -1)
+        mixed = attend(self.query(normed), key, value, heads=tokens.shape[-1] // _HEAD_WIDTH)
         tokens = tokens + self.output(mixed)
         return tokens + self.mlp(self.between(tokens))

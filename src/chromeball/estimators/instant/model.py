@@ -7,14 +7,14 @@ from typing import TypeVar
 
 import torch
 from PIL import Image
-from safetensors.torch import load_file
 from torch import Tensor
 
-from chromeball.estimators.instant.heads import require_finite
+from chromeball.estimators.instant.heads import read_head, require_finite
 from chromeball.estimators.instant.inputs import TOKENS, input_size
 from chromeball.estimators.instant.light import ROWS, PredictedLight, confidence
 from chromeball.estimators.instant.network import Network, settled_camera
 from chromeball.estimators.instant.pixel_head import PredictedPixels
+from chromeball.estimators.instant.precision import fastest_precision, in_int8
 from chromeball.files.photos import Photo
 from chromeball.files.pictures import to_tensor
 from chromeball.finish.evidence import Evidence, KeyEvidence, PixelMaps
@@ -24,6 +24,7 @@ from chromeball.light.lights import Light
 from chromeball.light.measures import SUN_DEGREES
 from chromeball.models.devices import without_autocast
 from chromeball.models.dinov2 import Dinov2
+from chromeball.models.int8 import has_int8
 from chromeball.models.loading import explain_bad_checkpoint
 
 Outputs = TypeVar("Outputs", PredictedLight, PredictedPixels)
@@ -32,13 +33,18 @@ _MIRROR = torch.tensor([-1.0, 1, 1])
 
 class InstantModel:
     def __init__(self, head: Path, backbone: Dinov2, device: torch.device, dtype: torch.dtype | None = None) -> None:
+        """Unless a `dtype` is given, it runs in the fastest formats that the device has."""
         self.device, self.dtype = device, dtype or fastest_precision(device)
+        weights, input_ranges = read_head(head, device)
         with torch.device("meta"):
             self.network = Network(backbone)
         with explain_bad_checkpoint(head):
-            weights = {name: values.to(device, torch.float32) for name, values in load_file(head).items()}
             self.network.load_state_dict(weights, assign=True)
-        self.backbone = self.network.eval().requires_grad_(False).adapt(backbone, self.dtype)
+        self.network.eval().requires_grad_(False)
+        if dtype is None and input_ranges is not None and has_int8(device):
+            self.backbone = in_int8(self.network, backbone, input_ranges, self.dtype)
+        else:
+            self.backbone = self.network.adapt(backbone, self.dtype)
 
     @torch.no_grad()
     @without_autocast()
@@ -64,16 +70,6 @@ class InstantModel:
         cameras = settled_camera(prediction.camera, known).tolist()
         rows = zip(photos, cameras, _each(prediction.light), _each(prediction.pixels), flipped.tolist(), strict=True)
         return [_evidence(*row) for row in rows]
-
-
-def fastest_precision(device: torch.device) -> torch.dtype:
-    """bfloat16, in which the network was trained, where the hardware has it."""
-    if device.type == "cuda":
-        has_it = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        capabilities = torch.cpu.get_capabilities()
-        has_it = device.type == "cpu" and (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-    return torch.bfloat16 if has_it else torch.float32
 
 
 def _each(batch: Outputs) -> list[Outputs]:

@@ -1,5 +1,6 @@
 """All that is trained of `instant`: low-rank changes to DINOv2-base, and two heads on its tokens."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,7 @@ from chromeball.estimators.instant.light import PredictedLight
 from chromeball.estimators.instant.light_head import LightHead
 from chromeball.estimators.instant.pixel_head import PixelHead, PredictedPixels
 from chromeball.light.colour import srgb_to_linear
-from chromeball.models.dinov2 import Dinov2, normalised
+from chromeball.models.dinov2 import Dinov2, Linear, normalised
 
 _RANK = 16
 _UPDATE_SCALE = 0.5
@@ -30,8 +31,8 @@ class Network(nn.Module):
 
     def __init__(self, backbone: Dinov2) -> None:
         super().__init__()
-        shapes = [matrix.shape for matrix in backbone.matrices()]
-        self.down = nn.ParameterList(torch.randn(_RANK, inputs) * (3 * inputs) ** -0.5 for _, inputs in shapes)
+        shapes = [linear.weight.shape for linear in backbone.linears]
+        self.down = nn.ParameterList(nn.Linear(inputs, _RANK, bias=False).weight for _, inputs in shapes)
         self.up = nn.ParameterList(torch.zeros(outputs, _RANK) for outputs, _ in shapes)
         depth = len(backbone.layers)
         self.read_layers = (depth // 3, 2 * depth // 3, depth)
@@ -39,14 +40,16 @@ class Network(nn.Module):
         self.light = LightHead(backbone.width * len(self.read_layers))
         self.pixels = PixelHead(backbone.width * len(self.read_layers))
 
+    def merged(self, backbone: Dinov2) -> Iterator[Linear]:
+        """The backbone's linear layers with their changes added (LoRA), so that those cost nothing when it runs."""
+        for linear, up, down in zip(backbone.linears, self.up, self.down, strict=True):
+            with torch.autocast(up.device.type, enabled=False):
+                weight = torch.addmm(linear.weight, up, down, alpha=_UPDATE_SCALE)
+            yield Linear(weight, linear.bias)
+
     def adapt(self, backbone: Dinov2, dtype: torch.dtype) -> Dinov2:
-        """The backbone with its changes merged in (LoRA), so that they cost nothing when it runs."""
-
-        def updated(index: int, matrix: Tensor) -> Tensor:
-            return torch.addmm(matrix, self.up[index], self.down[index], alpha=_UPDATE_SCALE).to(dtype)
-
-        with torch.autocast(self.up[0].device.type, enabled=False):
-            return backbone.with_matrices(updated)
+        """The backbone that `forward` takes."""
+        return backbone.with_linears(Linear(weight.to(dtype), bias) for weight, bias in self.merged(backbone))
 
     def forward(self, adapted: Dinov2, display: Tensor, aspects: Tensor, known_camera: Tensor) -> Prediction:
         """`display` is `(photos, 3, height, width)` sRGB from 0 to 1, at an `input_size`.

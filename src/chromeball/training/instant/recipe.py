@@ -6,10 +6,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from chromeball.estimators.instant.heads import head_bytes
+from chromeball.estimators.instant.heads import Head, head_bytes
 from chromeball.estimators.instant.inputs import FINE_TOKENS, TOKENS, input_size
 from chromeball.estimators.instant.network import Network, Prediction
 from chromeball.estimators.instant.pixel_head import CELLS
+from chromeball.estimators.instant.precision import measure_input_ranges
 from chromeball.files.outputs import Destination
 from chromeball.models.dinov2 import PATCH, Dinov2
 from chromeball.training.dataset import Dataset
@@ -31,6 +32,8 @@ _REAL_STEPS, _REAL_SHARE, _REAL_RATE = 300, 0.55, 0.5
 """The last stage: its steps, the share of its photos that are of panoramas, and its share of the learning rate."""
 _CAMERA_DOUBT = (5.0, 2.0, 0.7)
 """Degrees by which a known field of view, pitch and roll are made wrong."""
+_RANGE_PHOTOS = 48
+"""How many photos show the range of each layer's inputs, for int8."""
 
 
 class PhotoRows:
@@ -80,19 +83,19 @@ class InstantRecipe(Recipe):
         rows = [sample["row"] for sample in samples[: math.ceil(len(samples) * TOKENS / tokens)]]
         dice = Dice(len(rows), generator, self.device)
         with torch.autocast(self.device.type, enabled=False):
-            photos, views = self.take_photos(rows, aspect, tokens, dice, generator)
+            photos, views = self.take_photos(rows, self.real_share, aspect, tokens, dice, generator)
             prediction = self.predict(photos, aspect, _partly_known(views.camera, dice))
             means = {name: values.mean() for name, values in losses(prediction, views).items()}
         return {"loss": torch.stack([WEIGHTS[name] * mean for name, mean in means.items()]).sum(), **means}
 
     @torch.no_grad()
     def take_photos(
-        self, rows: list[int], aspect: float, tokens: int, dice: Dice, generator: torch.Generator
+        self, rows: list[int], real_share: float, aspect: float, tokens: int, dice: Dice, generator: torch.Generator
     ) -> tuple[Tensor, Views]:
         """Of those rows of the renders, but for a share that is of real panoramas instead."""
         width, height = input_size(aspect, tokens)
         cells = (height // PATCH * CELLS, width // PATCH * CELLS)
-        real = math.ceil(self.real_share * len(rows))
+        real = math.ceil(real_share * len(rows))
         parts = []
         if rendered := rows[real:]:
             chosen, throws = torch.tensor(rendered, device=self.device), Dice(len(rendered), generator, self.device)
@@ -109,8 +112,13 @@ class InstantRecipe(Recipe):
             return self.network(adapted, photos, photos.new_full((len(photos),), aspect), known_camera)
 
     def export(self, folder: Path) -> None:
+        generator = torch.Generator().manual_seed(0)
+        rows = torch.randint(len(self.renders.sun), (_RANGE_PHOTOS,), generator=generator).tolist()
+        dice = Dice(len(rows), generator, self.device)
+        photos, _ = self.take_photos(rows, _REAL_SHARE, 4 / 3, TOKENS, dice, generator)
+        head = Head(self.network.state_dict(), measure_input_ranges(self.network, self.backbone, photos))
         with self.head.writing() as staged:
-            staged[self.head.files[0]].write_bytes(head_bytes(self.network))
+            staged[self.head.files[0]].write_bytes(head_bytes(head))
 
 
 def _partly_known(camera: Tensor, dice: Dice) -> Tensor:

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Unpack
 
 import torch
-from safetensors.torch import load_file
 
 from chromeball.errors import require, require_extra
-from chromeball.estimators.instant.heads import HEAD_FILE, SHIPPED_HEAD
+from chromeball.estimators.instant.heads import HEAD_FILE, SHIPPED_HEAD, read_head
 from chromeball.files.hashes import content_hash, digest
 from chromeball.files.outputs import Destination
 from chromeball.files.panoramas import list_panoramas
@@ -85,7 +84,7 @@ def train_instant(
             Dinov2(backbone, device), dtype, renders, real.bank(device), Destination([head], recipe, force)
         )
         if not settings.from_scratch:
-            learner.network.load_state_dict(load_file(SHIPPED_HEAD))
+            learner.network.load_state_dict(read_head(SHIPPED_HEAD, device).weights)
         return learner
 
     train(Path(output) / f"run-{digest(recipe)[:8]}", "instant", load, PhotoRows(scenes), settings, [], half="bf16")

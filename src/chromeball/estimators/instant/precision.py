@@ -1,0 +1,45 @@
+"""The number formats that the network runs in."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from chromeball.estimators.instant.network import Network
+from chromeball.models.dinov2 import Dinov2, Layer, normalised
+from chromeball.models.int8 import InputRanges, Int8Linear
+
+
+def fastest_precision(device: torch.device) -> torch.dtype:
+    """bfloat16, in which the network was trained, where the hardware has it."""
+    if device.type == "cuda":
+        has_it = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = torch.cpu.get_capabilities()
+        has_it = device.type == "cpu" and (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return torch.bfloat16 if has_it else torch.float32
+
+
+def in_int8(network: Network, backbone: Dinov2, input_ranges: Tensor, dtype: torch.dtype) -> Dinov2:
+    """Like `network.adapt`, with integer products. `input_ranges` is from `measure_input_ranges`."""
+    by_layer = input_ranges.split([linear.weight.shape[1] for linear in backbone.linears], dim=1)
+    layers = zip(network.merged(backbone), by_layer, strict=True)
+    return backbone.with_linears(Int8Linear(*linear, InputRanges(*ranges), dtype) for linear, ranges in layers)
+
+
+@torch.no_grad()
+def measure_input_ranges(network: Network, backbone: Dinov2, photos: Tensor) -> Tensor:
+    """The `InputRanges` of all the adapted backbone's linear layers, side by side: `(3, channels)`.
+
+    `photos` are a few dozen varied ones, as `Network` takes them.
+    """
+    ranges = []
+
+    def measuring(layer: Layer, values: Tensor) -> Tensor:
+        ranges.append(torch.stack(InputRanges.of(values)))
+        return layer(values)
+
+    measured = backbone.with_linears(partial(measuring, linear) for linear in network.merged(backbone))
+    for _ in measured(normalised(photos)):
+        pass
+    return torch.cat(ranges, dim=1)

@@ -1,0 +1,17 @@
+"""Attention over a picture's few hundred tokens."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    """Each is `(pictures, tokens, width)`, and the result is shaped like `query`."""
+    query, key, value = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (query, key, value))
+    if query.device.type == "cpu" and query.dtype == torch.bfloat16:
+        # Torch's fused kernel takes over twice as long there as two plain products.
+        scaled = query.contiguous() * query.shape[-1] ** -0.5
+        mixed = (scaled @ key.contiguous().mT).softmax(-1) @ value.contiguous()
+    else:
+        mixed = F.scaled_dot_product_attention(query, key, value)
+    return mixed.transpose(1, 2).flatten(2)
