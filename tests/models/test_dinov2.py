@@ -6,7 +6,7 @@ from safetensors.torch import load_file, save_file
 from transformers import Dinov2Model
 
 from chromeball import ChromeballError
-from chromeball.models.dinov2 import Dinov2, Linear
+from chromeball.models.dinov2 import Dinov2
 from chromeball.models.fetch import fetch
 from chromeball.models.table import DINOV2, DINOV2_SMALL
 
@@ -23,7 +23,7 @@ def test_every_layer_equals_transformers_on_the_real_weights(checkpoint, dtype, 
     theirs = Dinov2Model.from_pretrained(folder).to(dtype)(pixels, output_hidden_states=True).hidden_states
     model = Dinov2(folder, CPU)
     model.weights = {name: values.to(dtype) for name, values in model.weights.items()}
-    model = model.with_linears(Linear(weight.to(dtype), bias) for weight, bias in model.linears)
+    model = model.with_linears(linear.to(dtype) for linear in model.linears)
     for ours, expected in zip(model(pixels), theirs, strict=True):
         torch.testing.assert_close(ours, expected, atol=1e-3, rtol=1e-4)
 

@@ -30,11 +30,16 @@ def relative_error(layer, weight, bias, inputs):
 
 @needs_int8
 @settings(max_examples=10, deadline=None, derandomize=True)
-@given(seed=st.integers(0, 1000), outlier=st.sampled_from([1.0, 30.0]))
+@given(seed=st.integers(0, 1000), outlier=st.sampled_from([1.0, 8.0]))
 def test_it_is_close_to_floats_even_where_one_channel_is_far_wider(seed, outlier):
     weight, bias, inputs = layer_and_inputs(seed, outlier)
     layer = Int8Linear(weight.clone(), bias, InputRanges.of(inputs), torch.float32)
     assert relative_error(layer, weight, bias, inputs) < 0.05
+
+
+def test_a_channel_of_massive_values_keeps_its_layer_in_floats():
+    usual, massive = (InputRanges.of(layer_and_inputs(0)[2] * torch.eye(96)[0].mul(gain).add(1)) for gain in (0, 30))
+    assert (usual.suit_int8(), massive.suit_int8()) == (True, False)
 
 
 @needs_int8
@@ -49,7 +54,7 @@ def test_an_input_past_its_range_is_clipped_and_does_not_wrap():
     ranges = InputRanges(-torch.ones(16), torch.ones(16), torch.zeros(16))
     layer = Int8Linear(torch.eye(16), torch.zeros(16), ranges, torch.float32)
     outputs = layer(torch.tensor([[-50.0], [50.0]]).expand(-1, 16))
-    assert outputs[:, 0].tolist() == pytest.approx([-1.1, 1.1], abs=0.01)
+    assert outputs[:, 0].tolist() == pytest.approx([-1, 1], abs=0.01)
 
 
 @needs_int8
@@ -69,5 +74,6 @@ print(float(Int8Linear(torch.ones(16, 64), torch.zeros(16), ranges, torch.float3
 
 def test_attention_in_bfloat16_is_the_same_attention():
     parts = torch.randn(3, 2, 20, 64, generator=torch.Generator().manual_seed(0))
+    parts = parts.bfloat16().float()
     exact = attend(*parts, heads=2)
     torch.testing.assert_close(attend(*parts.bfloat16(), heads=2).float(), exact, atol=0.03, rtol=0)

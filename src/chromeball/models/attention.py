@@ -11,7 +11,10 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
     if query.device.type == "cpu" and query.dtype == torch.bfloat16:
         # Torch's fused kernel takes over twice as long there as two plain products.
         scaled = query.contiguous() * query.shape[-1] ** -0.5
-        mixed = (scaled @ key.contiguous().mT).softmax(-1) @ value.contiguous()
+        # What all keys share does not change the softmax, but would use up the scores' few digits.
+        key = key.contiguous()
+        centred = key - key.mean(-2, keepdim=True)
+        mixed = (scaled @ centred.mT).softmax(-1) @ value.contiguous()
     else:
         mixed = F.scaled_dot_product_attention(query, key, value)
     return mixed.transpose(1, 2).flatten(2)

@@ -33,8 +33,10 @@ class Linear(NamedTuple):
     bias: Tensor
 
     def __call__(self, values: Tensor) -> Tensor:
-        dtype = self.weight.dtype
-        return F.linear(values.to(dtype), self.weight, self.bias.to(dtype))
+        return F.linear(values.to(self.weight.dtype), self.weight, self.bias)
+
+    def to(self, dtype: torch.dtype) -> "Linear":
+        return Linear(self.weight.to(dtype), self.bias.to(dtype))
 
 
 class Dinov2:

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 _TOP_LEVEL = 255
-_HEADROOM = 1.1
-"""How much wider than its measured range an input may be before it is clipped."""
 _SHARED_STEP = 0.85
 """This share of a layer's input channels have one step. Only the few widest get coarser ones of their own."""
+_WIDEST_STEP = 12
+"""In shared steps. A channel that needs more would leave too few levels for the weights of the others."""
 
 
 class InputRanges(NamedTuple):
@@ -25,6 +25,15 @@ class InputRanges(NamedTuple):
         rows = inputs.flatten(0, -2).float()
         return cls(rows.amin(0), rows.amax(0), rows.mean(0))
 
+    def steps(self) -> Tensor:
+        """What one level stands for in each channel."""
+        spans = self.high - self.low
+        return spans.clamp(min=spans.quantile(_SHARED_STEP) + 1e-6) / _TOP_LEVEL
+
+    def suit_int8(self) -> bool:
+        steps = self.steps()
+        return bool(steps.max() < _WIDEST_STEP * steps.min())
+
 
 def has_int8(device: torch.device) -> bool:
     """Whether `Int8Linear` runs there, and is faster than floats."""
@@ -36,8 +45,7 @@ class Int8Linear:
 
     def __init__(self, weight: Tensor, bias: Tensor, ranges: InputRanges, dtype: torch.dtype) -> None:
         """`weight` is float32, and is overwritten. `dtype` is that of the outputs."""
-        spans = ranges.high - ranges.low
-        step = _HEADROOM * spans.clamp(min=spans.quantile(_SHARED_STEP) + 1e-6) / _TOP_LEVEL
+        spans, step = ranges.high - ranges.low, ranges.steps()
         # What is spare goes above the range, as much as the range lies above zero: GELU has a floor but no ceiling.
         below_zero = (-ranges.low / (spans + 1e-6)).clamp(0, 1)
         lowest = ranges.low - below_zero * (_TOP_LEVEL * step - spans)

@@ -49,7 +49,7 @@ class Network(nn.Module):
 
     def adapt(self, backbone: Dinov2, dtype: torch.dtype) -> Dinov2:
         """The backbone that `forward` takes."""
-        return backbone.with_linears(Linear(weight.to(dtype), bias) for weight, bias in self.merged(backbone))
+        return backbone.with_linears(linear.to(dtype) for linear in self.merged(backbone))
 
     def forward(self, adapted: Dinov2, display: Tensor, aspects: Tensor, known_camera: Tensor) -> Prediction:
         """`display` is `(photos, 3, height, width)` sRGB from 0 to 1, at an `input_size`.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from chromeball.estimators.instant.network import Network
-from chromeball.models.dinov2 import Dinov2, Layer, normalised
+from chromeball.models.dinov2 import Dinov2, Layer, Linear, normalised
 from chromeball.models.int8 import InputRanges, Int8Linear
 
 
@@ -21,10 +21,14 @@ def fastest_precision(device: torch.device) -> torch.dtype:
 
 
 def in_int8(network: Network, backbone: Dinov2, input_ranges: Tensor, dtype: torch.dtype) -> Dinov2:
-    """Like `network.adapt`, with integer products. `input_ranges` is from `measure_input_ranges`."""
+    """Like `network.adapt`, with integer products where they suit. `input_ranges` is from `measure_input_ranges`."""
     by_layer = input_ranges.split([linear.weight.shape[1] for linear in backbone.linears], dim=1)
-    layers = zip(network.merged(backbone), by_layer, strict=True)
-    return backbone.with_linears(Int8Linear(*linear, InputRanges(*ranges), dtype) for linear, ranges in layers)
+
+    def converted(linear: Linear, ranges: InputRanges) -> Layer:
+        return Int8Linear(*linear, ranges, dtype) if ranges.suit_int8() else linear.to(dtype)
+
+    pairs = zip(network.merged(backbone), by_layer, strict=True)
+    return backbone.with_linears(converted(linear, InputRanges(*ranges)) for linear, ranges in pairs)
 
 
 @torch.no_grad()
