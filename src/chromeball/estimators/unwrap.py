@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,15 @@ from chromeball.finish.framing import for_whole_file
 from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.models.devices import choose_device
+from chromeball.parallel.prefetch import prefetch_map
 from chromeball.probe.probe import Probe, Record
 from chromeball.progress import log
 
 _LABELLED = re.compile(r"(?P<scene>.*)_ev(?P<ev>[-+]?\d+(?:\.\d+)?)", re.DOTALL)
 _MEDIAN = re.compile(r"_ev[-\d.]+_median\d+$")
 _LARGEST = 2048
+_READERS = 3
+"""Threads that decode the balls."""
 
 
 def unwrap(
@@ -80,7 +84,7 @@ def unwrap(
     """
     require(balls, "there are no balls to unwrap")
     paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
-    pictures = [read_photo(ball, _LARGEST, trim=False) for ball in balls]
+    pictures = list(prefetch_map(partial(read_photo, longest=_LARGEST, trim=False), balls, _READERS))
     if ev is not None:
         require(len(ev) == len(balls), f"{len(balls)} balls need {len(balls)} exposures, but --ev gives {len(ev)}")
     check_width(width)
@@ -106,7 +110,7 @@ def unwrap(
     painted = BallView.in_picture(seen, diameter, position) if scene or fov or run else BallView()
     view = painted if ball_degrees is None else BallView(ball_degrees / 2)
     size = min(pictures[0].image.size)
-    stack = torch.stack([to_tensor(picture.image.resize((size, size))) for picture in pictures]) / 255
+    stack = torch.stack([to_tensor(picture.image.resize((size, size))) for picture in pictures]).float().div_(255)
     second = None if run else find_second_side(stack, view)
     if ev is None:
         is_bare_pair = second and len(balls) == 2 and not any(path and _LABELLED.fullmatch(path.stem) for path in paths)
@@ -118,8 +122,9 @@ def unwrap(
     sides, ceilings = [], []
     for side in [first, second.balls] if second else [first]:
         stops = [ev[index] for index in side]
-        _check_bracket_fits([paths[index] for index in side], [pictures[index] for index in side], stack[side], stops)
-        sides.append(bracket_evidence(stack[side], stops, view, seen, width // 2, finish))
+        bracket = stack[side] if second else stack
+        _check_bracket_fits([paths[index] for index in side], [pictures[index] for index in side], bracket, stops)
+        sides.append(bracket_evidence(bracket, stops, view, seen, width // 2, finish))
         ceilings.append(2 ** -min(stops) if finish else 2 ** (max(stops) - min(stops)))
     evidence = merge_sides(sides, ceilings, second.rotation) if second else sides[0]
     white = scene.scale if scene else 1.0
@@ -135,7 +140,7 @@ def unwrap(
         other = pictures[second.balls[0]]
         sources = ({"kind": "ball", "name": other.name, "sha256": other.sha256, "degrees": round(second.degrees, 1)},)
     record = Record(source.name, source.sha256, "unwrap", None, settings, sources=sources)
-    return Probe.from_parts(ambient, key, camera, record, white=white)
+    return Probe.from_parts(ambient, key, camera, record, white=white, in_place=True)
 
 
 def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -20,12 +21,13 @@ from chromeball.files.numbering import side_stem
 from chromeball.files.outputs import Destination, names_a_folder
 from chromeball.files.photos import Photo, PhotoSource, fitted_size
 from chromeball.files.plates import Plate, read_plate
+from chromeball.files.png_writing import png_bytes
+from chromeball.light.camera import Camera
 from chromeball.light.cube import FACES, cube_face
-from chromeball.light.frame import enlarge, turn
-from chromeball.light.frame import resize as resize_map
+from chromeball.light.frame import enlarge, turn_in_place
 from chromeball.probe.editing import apply_edits, light_for, needs_photo, photo_beside
 from chromeball.probe.edits import EditOptions, Edits
-from chromeball.probe.lighting import MAX_WIDTH, ProbeSource, as_probe, find_lights, resize
+from chromeball.probe.lighting import MAX_WIDTH, ProbeSource, as_probe, resize, take_apart
 from chromeball.probe.probe import Probe
 from chromeball.probe.track import Track, clip_source
 from chromeball.progress import log
@@ -47,6 +49,7 @@ class Target:
 
 _BYTES_A_TEXEL, _BYTES_WITH_CUBE = 35, 80
 """An export's peak memory, as measured."""
+_FINE_WIDTH = 2048
 _SMALLER_MAP = "give a smaller --width"
 _THREE = Frame("+X", "+Y", "-Z", 3 / 4, "atan2(z, x)")
 _OPENEXR = Frame("+X", "+Y", "-Z", 1 / 2, "-atan2(x, z)")
@@ -125,49 +128,74 @@ def export(
     named = Path(probe.record.source or "probe").name if isinstance(probe, Probe) else probe
     main, stem = _names(Path(named), to, output)
     source = None if isinstance(probe, Probe) else Path(probe)
-    asked, probe = Edits.only(edits), as_probe(probe)
-    Destination([main], {}, force).check()
+    asked = Edits.only(edits)
+    with ThreadPoolExecutor(1) as helper:  # it reads and encodes the photo, while this thread works on the map
+        reading = None if photo is None else helper.submit(read_plate, photo)
+        probe = as_probe(probe)
+        Destination([main], {}, force).check()
+        track = _track_for(to, probe)
+        plate = reading.result() if reading else _plate_beside(source, probe, target, asked)
+        if plate is None and target.backdrop_suffix and not track:
+            log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
+        backdrop = helper.submit(_backdrop_file, plate, target) if plate and target.backdrop_suffix else None
 
-    track = _track_for(to, probe)
-    if photo is None and (target.backdrop_suffix or needs_photo(probe, asked)):
-        photo = photo_beside(source, probe)
-    if photo is None and target.backdrop_suffix and not track:
-        log.info("the scene has no backdrop, since its photo is not beside the probe; --photo names it")
-    plate = None if photo is None else read_plate(photo)
-    if plate:
-        probe, camera = light_for(plate, probe, asked)
-    else:
-        probe = apply_edits(probe, asked)
-        camera = probe.camera
-    if plate and target.backdrop_suffix:  # its backdrop is an 8-bit picture
-        probe = probe.as_shown(plate.photo)
-    else:
-        probe = probe.for_rendering(plate.photo if plate else _photo_for_white(source, probe))
-    is_small = to == "three" and width is None
-    width = 4 * math.ceil(len(probe.radiance) / 2) if width is None else width
-    width = min(width, web.MAP_WIDTH) if is_small else width
-    with explain_out_of_memory(_SMALLER_MAP):
-        _check_memory(width, cube)
-        working_width = min(width, max(4 * len(probe.radiance), 2048))  # finer texels would add time, and no detail
-        if is_small:  # a sun that is found in a shrunken panorama would be too wide
-            working_width = max(width, min(2 * len(probe.radiance), 2048))
-        if working_width != 2 * len(probe.radiance):
-            probe = resize(probe, working_width)
-        lighting = find_lights(probe, max_lights)
-        scene = ExportScene(
-            lighting=lighting,
-            camera=camera,
-            frame=frame,
-            size=plate.size if plate else (track and camera.size) or fitted_size(camera.aspect, 1, 1920),
-            map_name=f"{stem}_ambient{target.map_suffix}",
-            map_width=width,
-            cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
-            backdrop_name=f"{stem}_backdrop{target.backdrop_suffix}" if plate and target.backdrop_suffix else None,
-            transparent_film=transparent,
-            ground_albedo=ground_albedo(lighting, camera, plate if target.backdrop_suffix else None),
-            track=track,
-        )
-        return _write(scene, to, main, stem, plate, force, is_small)
+        probe, camera = _corrected(probe, source, plate, target, asked)
+        is_small = to == "three" and width is None
+        width, working_width = _widths(2 * len(probe.radiance), width, is_small)
+        with explain_out_of_memory(_SMALLER_MAP):
+            _check_memory(width, cube)
+            if working_width != 2 * len(probe.radiance):
+                probe = resize(probe, working_width)
+            lighting = take_apart(probe, max_lights, in_place=source is not None)
+            del probe  # its map may be large, and `lighting` may hold a levelled copy
+            scene = ExportScene(
+                lighting=lighting,
+                camera=camera,
+                frame=frame,
+                size=plate.size if plate else (track and camera.size) or fitted_size(camera.aspect, 1, 1920),
+                map_name=f"{stem}_ambient{target.map_suffix}",
+                map_width=width,
+                cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
+                backdrop_name=backdrop and f"{stem}_backdrop{target.backdrop_suffix}",
+                transparent_film=transparent,
+                ground_albedo=ground_albedo(lighting, camera, plate if backdrop else None),
+                track=track,
+            )
+            return _write(scene, to, main, stem, plate, backdrop, force, is_small)
+
+
+def _plate_beside(source: Path | None, probe: Probe, target: Target, edits: Edits) -> Plate | None:
+    """The probe's own photo, if the export needs it and it lies beside the probe's file."""
+    photo = photo_beside(source, probe) if target.backdrop_suffix or needs_photo(probe, edits) else None
+    return read_plate(photo) if photo else None
+
+
+def _backdrop_file(plate: Plate, target: Target) -> bytes:
+    if target.backdrop_suffix == ".png":
+        return png_bytes(plate.as_srgb().pixels)
+    return web.small_backdrop(plate.srgb_image())
+
+
+def _corrected(
+    probe: Probe, source: Path | None, plate: Plate | None, target: Target, edits: Edits
+) -> tuple[Probe, Camera]:
+    """The light with its edits, in the units of the picture that it will be seen with, and that picture's camera."""
+    if plate is None:
+        probe = apply_edits(probe, edits)
+        return probe.for_rendering(_photo_for_white(source, probe)), probe.camera
+    probe, camera = light_for(plate, probe, edits)
+    if target.backdrop_suffix:  # its backdrop is an 8-bit picture
+        return probe.as_shown(plate.photo), camera
+    return probe.for_rendering(plate.photo), camera
+
+
+def _widths(own_width: int, asked: int | None, is_small: bool) -> tuple[int, int]:
+    """In texels, of the exported map and of the one in which lights are looked for."""
+    width = 4 * math.ceil(own_width / 4) if asked is None else asked
+    if is_small:
+        width = min(width, web.MAP_WIDTH)
+        return width, max(width, min(own_width, _FINE_WIDTH))  # a sun found in a shrunken panorama would be too wide
+    return width, min(width, max(2 * own_width, _FINE_WIDTH))  # finer texels would add time, and no detail
 
 
 def _track_for(to: str, probe: Probe) -> Track | None:
@@ -192,20 +220,23 @@ def _check_memory(width: int, cube: bool) -> None:
 
 
 def _write(
-    scene: ExportScene, to: str, main: Path, stem: str, plate: Plate | None, force: bool, is_small: bool
+    scene: ExportScene,
+    to: str,
+    main: Path,
+    stem: str,
+    plate: Plate | None,
+    backdrop: Future[bytes] | None,
+    force: bool,
+    is_small: bool,
 ) -> list[Path]:
+    """It uses up the scene's map."""
     target, ambient = TARGETS[to], scene.lighting.ambient
-    radiance = ambient.tensor
-    if scene.map_width > radiance.shape[1]:
-        radiance = enlarge(radiance, scene.map_width // 2)
-    elif scene.map_width < radiance.shape[1]:
-        radiance = resize_map(radiance, scene.map_width // 2)
-    maps = {main.with_name(scene.map_name): turn(radiance, -360 * scene.frame.map_roll)}
-    cube_axes = torch.tensor(target.cube_signs)[:, None] * scene.frame.axes
-    for face, name in scene.cube_names.items():
-        maps[main.with_name(name)] = cube_face(radiance, face, cube_axes)
-    backdrops = {main.with_name(scene.backdrop_name): plate} if plate and scene.backdrop_name else {}
     text = target.write(scene)
+    radiance = enlarge(ambient.tensor, scene.map_width // 2)
+    cube_axes = torch.tensor(target.cube_signs)[:, None] * scene.frame.axes
+    faces = {main.with_name(name): cube_face(radiance, face, cube_axes) for face, name in scene.cube_names.items()}
+    maps = {main.with_name(scene.map_name): turn_in_place(radiance, -360 * scene.frame.map_roll), **faces}
+    backdrops = {main.with_name(scene.backdrop_name): backdrop} if backdrop and scene.backdrop_name else {}
 
     map_hashes = [array_hash(texels.numpy()) for texels in maps.values()]
     content = digest(text, map_hashes, plate and plate.photo.sha256, is_small)
@@ -221,11 +252,8 @@ def _write(
                 web.write_small_map(staged[path], texels, destination.exr_attributes)
             else:
                 write_hdr(staged[path], texels.numpy(), path.suffix, destination.exr_attributes)
-        for path, backdrop in backdrops.items():
-            if path.suffix == ".png":
-                backdrop.as_srgb().write_png(staged[path])
-            else:
-                web.write_small_backdrop(staged[path], backdrop.srgb_image())
+        for path, encoding in backdrops.items():
+            staged[path].write_bytes(encoding.result())
     return list(destination.files)
 
 

@@ -1,5 +1,6 @@
 """Maps and backdrops that are small enough for a web page."""
 
+import io
 from pathlib import Path
 
 import OpenImageIO as oiio
@@ -28,9 +29,11 @@ def write_small_map(path: Path, radiance: Tensor, attributes: dict[str, str]) ->
             return
 
 
-def write_small_backdrop(path: Path, srgb: Image.Image) -> None:
+def small_backdrop(srgb: Image.Image) -> bytes:
     """A JPEG with none of the photo's metadata, such as its place."""
     picture = srgb.convert("RGB")
     picture.thumbnail((BACKDROP_PIXELS, BACKDROP_PIXELS))
     picture.info = {}
-    picture.save(path, "JPEG", quality=90)
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=90)
+    return file.getvalue()

@@ -9,15 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+import imagecodecs
+import numpy as np
 import platformdirs
 
 from chromeball.errors import ChromeballError
 from chromeball.files.atomic import write_text
-
-if TYPE_CHECKING:
-    import numpy as np
 
 T = TypeVar("T")
 
@@ -70,10 +69,14 @@ def weights_hash(path: Path) -> str:
         return ""
 
 
-def array_hash(values: "np.ndarray") -> str:
-    checksum = hashlib.sha256(f"{values.dtype}{values.shape}".encode())
-    checksum.update(values.ravel().data)
-    return checksum.hexdigest()[:32]
+def array_crc32(values: np.ndarray) -> int:
+    """zlib's CRC-32 of an array's bytes, three times as fast."""
+    return imagecodecs.zlibng_crc32(values.ravel().view(np.uint8))
+
+
+def array_hash(values: np.ndarray) -> str:
+    """Tells one result's pixels from another's. It is quick, and no defence against a forger."""
+    return f"{values.dtype}{values.shape}:{array_crc32(values):08x}"
 
 
 def stat_hash(paths: Iterable[Path]) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import OpenEXR
 import OpenImageIO as oiio
 from torch import Tensor
 
@@ -17,6 +18,7 @@ from chromeball.files.signatures import HDR_SUFFIXES as HDR_SUFFIXES
 from chromeball.files.signatures import Format, format_of
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+_LARGE_BYTES = 2**27
 _TRIAL_TEXELS = 48
 """In each of the eight runs on which compression is tried."""
 
@@ -59,18 +61,36 @@ def write_hdr(path: Path, linear: np.ndarray, suffix: str, attributes: dict[str,
     """Writes float32 EXR or Radiance HDR, as `suffix` says. Only EXR keeps `attributes`. Raises `OSError`."""
     linear = np.asarray(linear, np.float32)
     height, width, channels = linear.shape
+    format_name, compression = suffix.lstrip(".").lower(), _compression(linear)
+    if (format_name, compression, channels) == ("exr", "none", 3):
+        _write_plain_exr(path, linear, attributes or {})
+        return
     spec = oiio.ImageSpec(width, height, channels, oiio.FLOAT)
-    for name, value in {"compression": _compression(linear), **(attributes or {})}.items():
+    for name, value in {"compression": compression, **(attributes or {})}.items():
         spec.attribute(name, value)
-    write_pixels(path, suffix.lstrip(".").lower(), spec, linear)
+    write_pixels(path, format_name, spec, linear)
+
+
+def _write_plain_exr(path: Path, linear: np.ndarray, attributes: dict[str, str]) -> None:
+    """Uncompressed, by OpenEXR itself, in a quarter of OpenImageIO's time."""
+    header = {"compression": OpenEXR.NO_COMPRESSION, **attributes}
+    try:
+        OpenEXR.File(header, {"RGB": np.ascontiguousarray(linear)}).write(oiio_name(path))
+    except RuntimeError as error:
+        raise OSError(gist(str(error))) from error
+    _check_end(path, len(linear) - 1)
 
 
 def _compression(linear: np.ndarray) -> str:
-    """Full-precision floats shrink by under a tenth, which is not worth writing and reading five times as slowly."""
+    """Full-precision floats shrink by under a tenth, which is not worth writing and reading five times as slowly.
+
+    In a large map that time is seconds, so there even halving the file is not worth it.
+    """
     texels = linear.reshape(-1, linear.shape[-1])
     starts = np.linspace(0, len(texels), 17)[1::2].astype(int) + linear.shape[1] // 3
     trial = b"".join(texels[start : start + _TRIAL_TEXELS].tobytes() for start in starts)
-    return "none" if len(zlib.compress(trial, 1)) > 0.75 * len(trial) else "zip:1"
+    worthwhile_share = 0.75 if linear.nbytes < _LARGE_BYTES else 0.25
+    return "zip:1" if len(zlib.compress(trial, 1)) <= worthwhile_share * len(trial) else "none"
 
 
 def write_pixels(path: Path, format_name: str, spec: Any, pixels: np.ndarray) -> None:
@@ -78,16 +98,12 @@ def write_pixels(path: Path, format_name: str, spec: Any, pixels: np.ndarray) ->
     file = oiio.ImageOutput.create(format_name)
     if not (file.open(oiio_name(path), spec) and file.write_image(np.ascontiguousarray(pixels)) and file.close()):
         raise OSError(gist(file.geterror()))
-    if not _ends_whole(path, format_name, spec.y + spec.height - 1):
-        raise OSError(gist(file.geterror()) or "its end was lost, so the disk may be full")
+    _check_end(path, spec.y + spec.height - 1)
 
 
-def _ends_whole(path: Path, format_name: str, last_row: int) -> bool:
-    """OpenImageIO does not report a write that fails as it closes a file, nor any that fails in a PNG."""
-    if format_name == "png":
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - 8, 0))
-            return file.read(4) == b"IEND"
+def _check_end(path: Path, last_row: int) -> None:
+    """Neither library reports a write that fails as it closes a file."""
     with suppress(ChromeballError), opened(path) as written:
-        return written.read_scanline(last_row) is not None
-    return False
+        if written.read_scanline(last_row) is not None:
+            return
+    raise OSError("its end was lost, so the disk may be full")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from chromeball.files.hashes import content_hash
+from chromeball.files.png_writing import PNG_SIGNATURE, png_chunk
 
 
 class Role(StrEnum):
@@ -46,7 +47,6 @@ _FORMAT_1 = re.compile(rb"chromeball-seal:[0-9a-f]{32}|chromeball\0string\0|(tEX
 _FORMAT_1_PHOTO = b'chromeball\0{"photo"'
 _NUMBERED = re.compile(r"\.old\d+[._]")
 _HEAD_BYTES = 2**16
-_PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER_END = 33
 _PNG_MARK_CHUNK = b"tEXtchromeball_seal\0"
 _JPEG_COMMENT_BYTES = 65533
@@ -94,7 +94,7 @@ def add_note(path: Path, suffix: str, note: str) -> None:
     blank, text = BLANK_MARK.encode(), note.encode()
     if suffix == ".png":
         start = _PNG_HEADER_END
-        added = _png_chunk(_PNG_MARK_CHUNK + blank) + _png_chunk(f"tEXt{NOTE_KEY}\0".encode() + text)
+        added = png_chunk(_PNG_MARK_CHUNK + blank) + png_chunk(f"tEXt{NOTE_KEY}\0".encode() + text)
     elif suffix == ".hdr":
         start = content.index(b"\n") + 1
         added = b"# " + blank + b"\n"  # with no note: some readers take only short lines
@@ -115,7 +115,7 @@ def fill_mark(path: Path, role: Role, recipe: str) -> bytes | None:
             return mark
         file.seek(found.start())
         file.write(mark)
-        if found.string.startswith(_PNG):
+        if found.string.startswith(PNG_SIGNATURE):
             file.write(zlib.crc32(_PNG_MARK_CHUNK + mark).to_bytes(4))
     return None
 
@@ -124,7 +124,7 @@ def _checksum(file: BinaryIO) -> tuple[str, re.Match[bytes] | None]:
     """Of all but the file's mark, and where that is."""
     head = file.read(_HEAD_BYTES)
     if found := _MARK.search(head):
-        chunk_crc = 4 if head.startswith(_PNG) else 0
+        chunk_crc = 4 if head.startswith(PNG_SIGNATURE) else 0
         head = head[: found.start()] + head[found.end() + chunk_crc :]
     checksum = hashlib.sha256(head)
     while block := file.read(2**20):
@@ -150,8 +150,3 @@ def _is_unmarked_format_1(path: Path, head: bytes) -> bool:
     if name in ("scores.json", "rows.csv"):
         return read_mark(path.with_name("sheet.png")) == Mark()
     return False
-
-
-def _png_chunk(kind_and_content: bytes) -> bytes:
-    length = len(kind_and_content) - 4
-    return length.to_bytes(4) + kind_and_content + zlib.crc32(kind_and_content).to_bytes(4)

@@ -14,8 +14,7 @@ from chromeball.files.pictures import damaged
 from chromeball.files.signatures import format_of
 from chromeball.files.sources import check_file, check_size, holding
 
-_BAND_ROWS = 256
-"""The most rows that EXR compresses together."""
+_MOST_ROWS_AT_ONCE = 1024
 
 
 @contextmanager
@@ -59,11 +58,13 @@ def read_channels(path: Path, file: Any, channels: Sequence[int], kind: str = "f
 def _read_pixels(file: Any, first: int, last: int, kind: str) -> np.ndarray | None:
     """A large EXR is read in bands, since OpenImageIO makes a second copy of all that it reads."""
     spec, part = file.spec(), file.current_subimage()
-    if file.format_name() != "openexr" or spec.tile_width or kind != "float" or spec.height <= 4 * _BAND_ROWS:
+    if file.format_name() != "openexr" or spec.tile_width or kind != "float" or spec.height <= _MOST_ROWS_AT_ONCE:
         return file.read_image(part, 0, first, last, kind)
     pixels = np.empty((spec.height, spec.width, last - first), np.float32)
-    for top in range(0, spec.height, _BAND_ROWS):
-        bottom = min(top + _BAND_ROWS, spec.height)
+    is_compressed = spec.get_string_attribute("compression") != "none"
+    rows = 256 if is_compressed else 16  # whole blocks for the decoder's threads, or few enough to stay in the cache
+    for top in range(0, spec.height, rows):
+        bottom = min(top + rows, spec.height)
         band = file.read_scanlines(part, 0, spec.y + top, spec.y + bottom, 0, first, last, kind)
         if band is None:
             return None

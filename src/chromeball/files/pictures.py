@@ -12,6 +12,7 @@ from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause
 from chromeball.files.sources import holding
+from chromeball.light.fields import strips as strips
 from chromeball.progress import log
 
 PICTURE_SUFFIXES = (
@@ -20,7 +21,6 @@ PICTURE_SUFFIXES = (
 )
 DAMAGE = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error)
 """What decoders raise for a file that they cannot follow."""
-_STRIP_PIXELS = 2**17
 _D50 = (0.3457, 0.3585)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -96,13 +96,6 @@ def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
-def strips(size: tuple[int, int]) -> Iterator[slice]:
-    """A picture's rows, few enough at a time to stay in the processor's cache."""
-    width, height = size
-    rows = max(_STRIP_PIXELS // width, 16)
-    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
-
-
 def to_srgb(image: Image.Image, name: object) -> Image.Image:
     """An `upright` picture as sRGB: RGB, or RGBA if it has alpha."""
     colour = image.convert(image.mode[:-1]) if image.mode.endswith("A") else image
@@ -120,8 +113,25 @@ def to_srgb(image: Image.Image, name: object) -> Image.Image:
     return colour
 
 
+def to_array(image: Image.Image) -> np.ndarray:
+    """`np.array(image)`, a strip at a time, since that makes two more copies of all that it is given."""
+    first, *others = strips(image.size)
+    if not others:
+        return np.array(image)
+
+    def strip(rows: slice) -> np.ndarray:
+        return np.asarray(image.crop((0, rows.start, image.width, rows.stop)))
+
+    top = strip(first)
+    pixels = np.empty((image.height, *top.shape[1:]), top.dtype)
+    pixels[first] = top
+    for rows in others:
+        pixels[rows] = strip(rows)
+    return pixels
+
+
 def to_tensor(image: Image.Image) -> Tensor:
-    return torch.from_numpy(np.array(image))
+    return torch.from_numpy(to_array(image))
 
 
 def to_image(levels: Tensor) -> Image.Image:

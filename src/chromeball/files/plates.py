@@ -9,7 +9,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import OpenImageIO as oiio
 import torch
 from PIL import Image, ImageCms
 from torch import Tensor
@@ -17,12 +16,14 @@ from torch import Tensor
 from chromeball.errors import require
 from chromeball.files.formats import read_picture
 from chromeball.files.hashes import array_hash
-from chromeball.files.hdr import write_hdr, write_pixels
+from chromeball.files.hdr import write_hdr
 from chromeball.files.inputs import UNNAMED, PhotoSource, resolved
 from chromeball.files.outputs import Destination, Recipe, names_a_folder
 from chromeball.files.photos import Photo, as_photo, scene_of
-from chromeball.files.pictures import strips, to_eight_bits, to_image, to_srgb, to_tensor
+from chromeball.files.pictures import to_array, to_eight_bits, to_image, to_srgb, to_tensor
+from chromeball.files.png_writing import png_bytes
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+from chromeball.light.fields import from_strips
 
 _SMALL = 256
 _SRGB = ImageCms.createProfile("sRGB")
@@ -61,23 +62,19 @@ class Plate:
     def image(self) -> Image.Image:
         """The picture in 8 bits, with its profile."""
         if self.is_linear:
-            levels = torch.empty(self.pixels.shape, dtype=torch.uint8)
-            for rows in strips(self.size):
-                colour, alpha = torch.from_numpy(self.pixels[rows]).tensor_split([3], -1)
-                levels[rows] = to_bytes(torch.cat([linear_to_srgb(colour / self.photo.scale), alpha], -1))
-            return to_image(levels)
+            return Image.fromarray(self._displayed())
         image = Image.fromarray(to_eight_bits(self.pixels))
         image.info = {"icc_profile": self.profile} if self.profile else {}
         return image
 
     def srgb_image(self) -> Image.Image:
         """The picture in 8 bits, converted to sRGB."""
-        return to_srgb(self.image, self.photo.name)
+        return to_srgb(self.image, self.photo.name) if self.profile else self.image
 
     def as_srgb(self) -> "Plate":
         """The same plate in 8-bit sRGB."""
         is_already = self.pixels.dtype == np.uint8 and not self.profile
-        return self if is_already else Plate(np.array(self.srgb_image()), self.photo)
+        return self if is_already else Plate(to_array(self.srgb_image()), self.photo)
 
     def thumbnail(self, longest: int) -> Tensor:
         """A small copy of the whole picture, in linear Rec. 709.
@@ -218,15 +215,18 @@ class Plate:
         path
             The file, whatever its suffix.
         """
-        pixels = np.asarray(self.image) if self.is_linear else self.pixels
-        spec = oiio.ImageSpec(*self.size, pixels.shape[2], str(pixels.dtype))
-        options = {"compression": "rle", "png:filter": 16, "oiio:UnassociatedAlpha": 1}
-        for name, value in options.items():
-            spec.attribute(name, value)
-        if self.profile:
-            spec.attribute("oiio:ColorSpace", "unknown")  # or the file would also claim to be sRGB
-            spec.attribute("ICCProfile", f"uint8[{len(self.profile)}]", np.frombuffer(self.profile, np.uint8))
-        write_pixels(path, "png", spec, pixels)  # four times as fast as Pillow, and keeps 16 bits
+        path.write_bytes(png_bytes(self._displayed() if self.is_linear else self.pixels, self.profile))
+
+    def _displayed(self) -> np.ndarray:
+        """A linear picture's 8-bit levels."""
+
+        def levels(rows: slice) -> Tensor:
+            light = torch.from_numpy(self.pixels[rows])
+            display = linear_to_srgb(light / self.photo.scale)
+            display[..., 3:] = light[..., 3:]  # alpha
+            return to_bytes(display)
+
+        return from_strips(self.size, levels).numpy()
 
     def _write_jpeg(self, path: Path) -> None:
         self.image.convert("RGB").save(path, "JPEG", quality=95, subsampling=0, icc_profile=self.profile)
@@ -249,8 +249,8 @@ def read_plate(source: PhotoSource, highlights: bool = False) -> Plate:
     assert image
     profile = image.info.get("icc_profile") or None
     if image.mode == "CMYK" or (profile and not (image.mode.startswith("RGB") and _is_usable(profile))):
-        return Plate(np.array(to_srgb(image, photo.name or UNNAMED)), photo)
-    pixels = np.atleast_3d(np.array(image if picture.deep is None else picture.deep))
+        return Plate(to_array(to_srgb(image, photo.name or UNNAMED)), photo)
+    pixels = np.atleast_3d(to_array(image) if picture.deep is None else np.array(picture.deep))
     if pixels.shape[2] < 3:
         pixels = pixels[..., [0, 0, *range(pixels.shape[2])]]
     return Plate(np.ascontiguousarray(pixels), photo, profile)

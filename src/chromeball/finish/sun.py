@@ -17,7 +17,7 @@ from torch import Tensor
 
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.key import backing, combine_keys, is_sunny
-from chromeball.finish.sun_candidate import SunCandidate, blob_light, find_candidate
+from chromeball.finish.sun_candidate import SunCandidate, blob_rows, find_candidate
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.frame import enlarge, lookup
@@ -55,9 +55,10 @@ def restore_sun(
     key = combine_keys([_painted_key(candidate, guide, prior or shipped_prior()), guide.key if guide else None])
     if key.sun is None or not is_sunny(key) or lookup(sun_allowed[..., None], towards) < 0.5:
         return radiance, None
-    remains = blob_light(radiance, towards, candidate.surroundings)
-    remains *= enlarge(sun_allowed[..., None], len(radiance))
-    return remains.neg_().add_(radiance), key.sun.rotated(to_level.T)
+    rows, remains = blob_rows(radiance, towards, candidate.surroundings)
+    ambient = radiance.clone()
+    ambient[rows] -= remains.mul_(enlarge(sun_allowed[..., None], len(radiance), (rows, slice(None))))
+    return ambient, key.sun.rotated(to_level.T)
 
 
 def _painted_key(candidate: SunCandidate, guide: Evidence | None, prior: Prior) -> KeyEvidence:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chromeball.light.colour import luminance
 from chromeball.light.exposure import percentile
-from chromeball.light.frame import directions, energy, resize, rotated, rows_near, solid_angles
+from chromeball.light.frame import cosines_to, directions, energy, resize, rotated, rows_near, solid_angles
 from chromeball.light.measures import brightest_source, received
 
 _HEIGHT = 128
@@ -69,14 +69,20 @@ def find_candidate(radiance: Tensor, to_level: Tensor) -> SunCandidate:
 
 def blob_light(radiance: Tensor, towards: Tensor, surroundings: float) -> Tensor:
     """A map of a blob's light above its surroundings, but for a soft glow."""
+    rows, light = blob_rows(radiance, towards, surroundings)
+    blob = torch.zeros_like(radiance)
+    blob[rows] = light
+    return blob
+
+
+def blob_rows(radiance: Tensor, towards: Tensor, surroundings: float) -> tuple[slice, Tensor]:
+    """The rows of `blob_light` that hold any light, and that light."""
     rows = rows_near(towards, math.radians(_RING_DEGREES), len(radiance))
-    cosines = directions(len(radiance), rows=rows) @ towards
+    cosines = cosines_to(towards, len(radiance), rows)
     inner, outer = _cosine(_BLOB_DEGREES), _cosine(_RING_DEGREES)
     inside = ((cosines - outer) / (inner - outer)).clamp(0, 1)
     kept = (surroundings / luminance(radiance[rows]).clamp(min=1e-12)) ** 0.7
-    blob = torch.zeros_like(radiance)
-    blob[rows] = radiance[rows] * ((1 - kept).clamp(min=0) * inside)[..., None]
-    return blob
+    return rows, radiance[rows] * ((1 - kept).clamp(min=0) * inside)[..., None]
 
 
 def _blob_centre(radiance: Tensor) -> Tensor:

@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.light.camera import Camera
-from chromeball.light.frame import angle_between, from_directions, lookup, sample
+from chromeball.light.fields import from_strips
+from chromeball.light.frame import angle_between, cosines_to, lookup, sample
 
 
 @dataclass(frozen=True)
@@ -70,19 +71,26 @@ def render_ball(radiance: Tensor, size: int, view: BallView) -> Tensor:
 def unwrap_ball(balls: Tensor, height: int, view: BallView) -> Tensor:
     """The maps that square pictures of a ball show. The cone that it hides repeats the rim."""
     inset = 1 - 1 / balls.shape[-2]
-    return from_directions(height, lambda rays: sample(balls, _where_seen(rays, view).to(balls.device) * inset))
+    axes = view.to_camera().T
+
+    def strip(rows: slice) -> Tensor:
+        right, up, back = cosines_to(axes, height, rows)
+        sideways = right.square().addcmul_(up, up).sqrt_()
+        scale = _radius_seen(torch.atan2(sideways, back), view).mul_(inset).div_(sideways.clamp_(min=1e-12))
+        points = torch.view_as_real(torch.complex(right * scale, up * -scale))  # faster than a stack
+        return sample(balls, points.to(balls.device))
+
+    return from_strips((2 * height, height), strip)
 
 
-def _where_seen(rays: Tensor, view: BallView) -> Tensor:
-    """(right, down) of each direction's reflection, with the ball's rim at 1."""
-    rays = rays @ view.to_camera()
-    sideways = rays[..., :2].norm(dim=-1)
+def _radius_seen(deflection: Tensor, view: BallView) -> Tensor:
+    """How far from the ball's centre, with its rim at 1, it reflects what lies these radians from the camera."""
+    if not view.radius_degrees:
+        return (deflection / 2).sin_()
     half_angle = math.radians(view.radius_degrees)
     sine = math.sin(half_angle)
-    deflection = torch.atan2(sideways, rays[..., 2]).clamp(max=math.pi - half_angle)
+    deflection = deflection.clamp(max=math.pi - half_angle)
     tilt = deflection / 2
     for _ in range(4):  # deflection = 2 tilt + off_axis, and off_axis changes slowly with the tilt
-        tilt = (deflection - torch.atan2(sine * tilt.sin(), 1 - sine * tilt.cos())) / 2
-    radius = tilt.sin() * math.cos(half_angle) / (1 - sine * tilt.cos())
-    scale = radius / sideways.clamp(min=1e-12)
-    return torch.stack([rays[..., 0] * scale, -rays[..., 1] * scale], -1)
+        tilt = (deflection - torch.atan(sine * tilt.sin() / (1 - sine * tilt.cos()))) / 2
+    return tilt.sin() * math.cos(half_angle) / (1 - sine * tilt.cos())

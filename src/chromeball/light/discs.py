@@ -15,15 +15,15 @@ SOFTNESS = 1.7
 """A wider disc stands for a window or a bright patch of sky. Its edge is blurred by this times its further radius."""
 
 
-def add_light(radiance: Tensor, light: Light) -> Tensor:
-    """A copy of the map with the light in it. The energy that it gains does not depend on its size."""
+def add_light(radiance: Tensor, light: Light, in_place: bool = False) -> Tensor:
+    """The map with the light in it. The energy that it gains does not depend on its size."""
     rows, disc = _disc(light, len(radiance))
-    whole = radiance.clone()
+    whole = radiance if in_place else radiance.clone()
     whole[rows] += disc
     return whole
 
 
-def remove_light(radiance: Tensor, light: Light, rounding: float = 0.0) -> Tensor:
+def remove_light(radiance: Tensor, light: Light, rounding: float = 0.0, in_place: bool = False) -> Tensor:
     """The inverse of `add_light`.
 
     `rounding` is the relative error of the map's texels. Behind a sun that error can be far larger than the sky,
@@ -37,7 +37,7 @@ def remove_light(radiance: Tensor, light: Light, rounding: float = 0.0) -> Tenso
         sky = rest[around].mean(0)
         lost = (rest - sky).abs() < rounding * disc.amax(-1, keepdim=True)
         rest = torch.where(lost, sky, rest)
-    ambient = radiance.clone()
+    ambient = radiance if in_place else radiance.clone()
     ambient[rows] = rest
     return ambient
 

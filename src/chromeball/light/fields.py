@@ -1,8 +1,32 @@
 """Smooth `(rows, columns, channels)` fields over a picture, kept small and enlarged a few rows at a time."""
 
+from collections.abc import Callable, Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_STRIP_PIXELS = 2**17
+
+
+def strips(size: tuple[int, int]) -> Iterator[slice]:
+    """The rows of a picture of this width and height, few enough at a time to stay in the processor's cache."""
+    width, height = size
+    rows = max(_STRIP_PIXELS // width, 16)
+    return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
+
+
+def from_strips(size: tuple[int, int], strip: Callable[[slice], Tensor]) -> Tensor:
+    """`(..., height, width, channels)` pictures of this size, from a function that gives some of their rows."""
+    first, *others = strips(size)
+    top = strip(first)
+    if not others:
+        return top.contiguous()
+    whole = top.new_empty(*top.shape[:-3], size[1], *top.shape[-2:])
+    whole[..., first, :, :] = top
+    for rows in others:
+        whole[..., rows, :, :] = strip(rows)
+    return whole
 
 
 def reduced(values: Tensor, size: tuple[int, int]) -> Tensor:

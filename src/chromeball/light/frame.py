@@ -12,11 +12,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from chromeball.light.fields import from_strips, strips
+
 Texels = tuple[slice, slice]
 """Some rows and columns of a map."""
 _ALL = slice(None)
 _MOST_ROWS_BY_MATRIX = 1024
-_STRIP_TEXELS = 2**17
+_MOST_TEXELS_TO_COPY = 2**22
+_MOST_ROWS_BY_ARCSINE = 256
+"""Near the poles, an arcsine in single precision is too coarse for finer maps."""
 _DENSE_HEIGHT = 64
 _KEPT_HEIGHT = 256
 """The directions of maps up to this height are worked out once."""
@@ -69,8 +73,7 @@ def cosines_to(towards: Tensor, height: int, rows: slice = _ALL) -> Tensor:
 
 def from_directions(height: int, colour: Callable[[Tensor], Tensor], device: torch.device | None = None) -> Tensor:
     """The maps that `colour` makes of their `directions`, which it is given a few rows at a time to save memory."""
-    step = max(_STRIP_TEXELS // (2 * height), 1)
-    return torch.cat([colour(directions(height, device, slice(top, top + step))) for top in range(0, height, step)], -3)
+    return from_strips((2 * height, height), lambda rows: colour(directions(height, device, rows)))
 
 
 def rows_near(towards: Tensor, radians: float, height: int) -> slice:
@@ -87,7 +90,10 @@ def solid_angles(height: int, device: torch.device | str | None = None) -> Tenso
 
 def energy(radiance: Tensor) -> Tensor:
     """Radiance integrated over all directions, `(..., channels)`."""
-    return (radiance * solid_angles(radiance.shape[-3], radiance.device)[..., None]).sum((-3, -2))
+    height, width = radiance.shape[-3:-1]
+    areas = solid_angles(height, radiance.device)[..., None]
+    parts = [(radiance[..., rows, :, :] * areas[rows]).sum((-3, -2)) for rows in strips((width, height))]
+    return torch.stack(parts).sum(0) if len(parts) > 1 else parts[0]
 
 
 def sample(pictures: Tensor, points: Tensor) -> Tensor:
@@ -104,7 +110,15 @@ def sample(pictures: Tensor, points: Tensor) -> Tensor:
 
 def lookup(radiance: Tensor, rays: Tensor) -> Tensor:
     """Bilinear values of maps along `(*shape, 3)` rays, across the seam too: `(..., *shape, channels)`."""
-    return lookup_in(radiance)(rays)
+    height, width = radiance.shape[-3:-1]
+    if height * width <= _MOST_TEXELS_TO_COPY:
+        return lookup_in(radiance)(rays)
+    azimuth, elevation = angles(rays)
+    right, down = azimuth / math.pi, elevation * (-2 / math.pi)
+    inside = sample(radiance, torch.stack([right, down], -1))
+    columns_from_seam = (right - right.sign()) * (width / 2)
+    at_seam = sample(radiance[..., [-1, 0], :], torch.stack([columns_from_seam, down], -1))
+    return torch.where((right.abs() > 1 - 1 / width)[..., None], at_seam, inside)
 
 
 def lookup_in(radiance: Tensor) -> Callable[[Tensor], Tensor]:
@@ -119,21 +133,31 @@ def lookup_in(radiance: Tensor) -> Callable[[Tensor], Tensor]:
     return along
 
 
-def rotated(radiance: Tensor, rotation: Tensor) -> Tensor:
+def rotated(radiance: Tensor, rotation: Tensor, ceiling: Tensor | None = None) -> Tensor:
     """One map with no small, bright lights, with what came from `d` now coming from `rotation @ d`.
 
-    It is `lookup(radiance, directions(height) @ rotation)` in half the time. `light.rotation.rotate` also keeps a
-    sun's energy.
+    It is `lookup(radiance, directions(height) @ rotation)` in half the time, of the light up to any `ceiling`.
+    `light.rotation.rotate` also keeps a sun's energy.
     """
     height, width, _ = radiance.shape
-    x, y, z = cosines_to(rotation.T, height)
-    right = x.atan2_(z.neg_()).mul_(width / (width + 2) / math.pi)
-    last_row = math.cos(math.pi / 2 / height)  # a clamp here is faster than padding by the border
-    down = y.clamp_(-last_row, last_row).asin_().mul_(-2 / math.pi)
-    points = torch.view_as_real(torch.complex(right, down))  # several times as fast as a stack
     planes = radiance.permute(2, 0, 1)
     wrapped = torch.cat([planes[..., -1:], planes, planes[..., :1]], -1)
-    return F.grid_sample(wrapped[None], points[None], align_corners=False)[0].permute(1, 2, 0)
+    if ceiling is not None:
+        wrapped.clamp_(max=ceiling[:, None, None])
+    last_row = 1 - 1 / height  # a clamp to it is faster than padding by the border
+
+    def strip(rows: slice) -> Tensor:
+        x, y, z = cosines_to(rotation.T, height, rows)
+        if height > _MOST_ROWS_BY_ARCSINE:
+            elevation = y.atan2_(x.square().addcmul_(z, z).sqrt_())
+        else:
+            elevation = y.clamp_(-1, 1).asin_()
+        down = elevation.mul_(-2 / math.pi).clamp_(-last_row, last_row)
+        right = x.atan2_(z.neg_()).mul_(width / (width + 2) / math.pi)
+        points = torch.view_as_real(torch.complex(right, down))  # several times as fast as a stack
+        return F.grid_sample(wrapped[None], points[None], align_corners=False)[0].permute(1, 2, 0)
+
+    return strip(_ALL) if height <= _KEPT_HEIGHT else from_strips((width, height), strip)
 
 
 def resize(radiance: Tensor, height: int) -> Tensor:
@@ -168,6 +192,13 @@ def enlarge(radiance: Tensor, height: int, texels: Texels = (_ALL, _ALL)) -> Ten
 def turn(radiance: Tensor, yaw_degrees: float) -> Tensor:
     """Maps as seen after the camera turns to the right, to the nearest column."""
     return radiance.roll(-round(yaw_degrees / 360 * radiance.shape[-2]), -2)
+
+
+def turn_in_place(radiance: Tensor, yaw_degrees: float) -> Tensor:
+    """`turn` for one map, which it overwrites and returns."""
+    for rows in strips((radiance.shape[1], len(radiance))):
+        radiance[rows] = turn(radiance[rows], yaw_degrees)
+    return radiance
 
 
 def oriented(panorama: Tensor, yaw_degrees: float, mirrored: bool) -> Tensor:
@@ -241,18 +272,25 @@ def _dense_overlaps(height: int, new_height: int) -> tuple[Tensor, Tensor]:
 
 def _multiplied(radiance: Tensor, factor: int) -> Tensor:
     """`enlarge` by a whole factor, in a time that grows only with the texels."""
-    wide = _stretched(torch.cat([radiance[:, -1:], radiance, radiance[:, :1]], 1), factor, dim=1)
-    return _stretched(torch.cat([wide[:1], wide, wide[-1:]]), factor, dim=0)
+    height, width, channels = radiance.shape
+    result = radiance.new_empty(height, factor, factor * width, channels)
+    for rows in strips((width, height)):
+        band = radiance[torch.arange(rows.start - 1, rows.stop + 1).clamp(0, height - 1)]
+        wide = band.new_empty(len(band), factor * width, channels)
+        wrapped = torch.cat([band[:, -1:], band, band[:, :1]], 1)
+        for channel in range(channels):  # a loop over three neighbours at a time would not be vectorised
+            _stretch(wrapped[..., channel].T, wide[..., channel].T.unflatten(0, (width, factor)))
+        _stretch(wide, result[rows])
+    return result.flatten(0, 1)
 
 
-def _stretched(padded: Tensor, factor: int, dim: int) -> Tensor:
-    """Linear interpolation along an axis that has one spare value at each end."""
-    before, values, after = (padded.narrow(dim, start, padded.shape[dim] - 2) for start in range(3))
-    result = values.new_empty(*values.shape[: dim + 1], factor, *values.shape[dim + 1 :])
+def _stretch(padded: Tensor, out: Tensor) -> None:
+    """Interpolates along the first axis, which has one spare value at each end, into `(values, factor, ...)`."""
+    before, values, after = padded[:-2], padded[1:-1], padded[2:]
+    factor = out.shape[1]
     for phase in range(factor):
         offset = (phase + 0.5) / factor - 0.5
-        torch.lerp(values, after if offset > 0 else before, abs(offset), out=result.select(dim + 1, phase))
-    return result.flatten(dim, dim + 1)
+        torch.lerp(values, after if offset > 0 else before, abs(offset), out=out[:, phase])
 
 
 def _on_both_sides(down: Tensor, values: Tensor, across: Tensor) -> Tensor:

@@ -95,7 +95,7 @@ class Light:
 
 
 def split(
-    radiance: Tensor, max_lights: int, key: Light | None = None, tolerance: float = TOLERANCE
+    radiance: Tensor, max_lights: int, key: Light | None = None, tolerance: float = TOLERANCE, in_place: bool = False
 ) -> tuple[list[Light], Tensor]:
     """The lights of one map, strongest first, and the map without them.
 
@@ -116,16 +116,16 @@ def split(
     owner = torch.full(small.shape[:2], -1)
     for index, patch in reversed(list(enumerate(patches))):
         owner[_spread(patch)] = index
-    coarse = (torch.arange(2 * len(radiance)) * 2 + 1) * _HEIGHT // (2 * len(radiance))
-    fine_owner = owner.to(torch.int16).index_select(1, coarse).index_select(0, coarse[: len(radiance)])
     sources = []
     for index, patch in enumerate(patches):
         around = level[_spread(patch) & ~patch]
-        source = _Source(radiance, fine_owner == index, peak.clamp(min=0.1 * float(peak.max())))
+        source = _Source(
+            radiance, _texels_under(owner == index, len(radiance)), peak.clamp(min=0.1 * float(peak.max()))
+        )
         if len(source.level) and source.level.max() > around.median():
             sources.append((source, float(around.median())))
 
-    lights, ambient, allowance = [], radiance.clone(), tolerance
+    lights, ambient, allowance = [], radiance if in_place else radiance.clone(), tolerance
     sources.sort(key=lambda pair: pair[0].error(pair[1]), reverse=True)
     while sources:  # the narrowest go first, and leave what they do not need of the tolerance to the rest
         source, floor = sources.pop()
@@ -166,8 +166,8 @@ def _facing() -> Tensor:
 class _Source:
     """The texels of one patch, at the map's own size."""
 
-    def __init__(self, radiance: Tensor, where: Tensor, peak: Tensor) -> None:
-        self.texels = rows, columns = where.nonzero(as_tuple=True)
+    def __init__(self, radiance: Tensor, texels: tuple[Tensor, Tensor], peak: Tensor) -> None:
+        self.texels = rows, columns = texels
         self.rays = texel_direction(rows + 0.5, columns + 0.5, len(radiance))
         values = radiance[self.texels]
         self.level = values.amax(-1)
@@ -204,6 +204,15 @@ class _Source:
 
     def _centre(self, flux: Tensor) -> Tensor:
         return F.normalize((flux.sum(-1) @ self.rays).double(), dim=0, eps=1e-300).float()
+
+
+def _texels_under(mask: Tensor, height: int) -> tuple[Tensor, Tensor]:
+    """The rows and columns of the texels, in a map `height` high, whose centres lie in a mask of another size."""
+    in_mask = (torch.arange(2 * height) * 2 + 1) * len(mask) // (2 * height)
+    rows = mask.any(1)[in_mask[:height]].nonzero()[:, 0]
+    columns = mask.any(0)[in_mask].nonzero()[:, 0]
+    down, across = mask[:, in_mask[columns]][in_mask[rows]].nonzero().T
+    return rows[down], columns[across]
 
 
 def _patches(level: Tensor, least_flux: float) -> list[Tensor]:

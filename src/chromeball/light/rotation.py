@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from chromeball.light.colour import luminance
-from chromeball.light.frame import energy, from_directions, lookup, lookup_in, solid_angles, texel_direction
+from chromeball.light.fields import strips
+from chromeball.light.frame import energy, rotated, solid_angles, texel_direction
 
 _SPLIT = 4
 """A bright texel moves as this many by this many pieces."""
@@ -34,27 +34,38 @@ def rotate(radiance: Tensor, rotation: Tensor) -> Tensor:
     rotation = rotation.to(radiance)
     if torch.allclose(rotation, torch.eye(3).to(rotation), atol=1e-6):
         return radiance
-    dim = radiance.minimum(energy(radiance) / math.pi)
-    along = lookup_in(dim)
-    carried = _carry(dim.neg_().add_(radiance), rotation)
-    return carried.add_(from_directions(len(radiance), lambda rays: along(rays @ rotation), radiance.device))
+    ceiling = energy(radiance) / math.pi
+    result = rotated(radiance, rotation, ceiling).contiguous()
+    for rows in strips((radiance.shape[1], len(radiance))):
+        excess = (radiance[rows] - ceiling).clamp_(min=0)
+        bright_rows, columns = (excess @ torch.ones_like(ceiling)).nonzero().T
+        if len(columns):
+            _carry(excess[bright_rows, columns], bright_rows + rows.start, columns, rotation, result)
+    return result
 
 
-@torch.inference_mode(False)  # a caller's inference mode would forbid the gradient below
-def _carry(radiance: Tensor, rotation: Tensor) -> Tensor:
-    height = len(radiance)
-    areas = solid_angles(height, radiance.device)[..., None]
-    ticks = (torch.arange(_SPLIT, device=radiance.device) + 0.5) / _SPLIT
-    pieces = torch.cartesian_prod(ticks, ticks)
-    total = torch.zeros_like(radiance)
-    for texels in luminance(radiance).nonzero().split(2**19):
-        piece_rows, piece_columns = (texels[:, None] + pieces).unbind(-1)
-        rays = texel_direction(piece_rows, piece_columns, height) @ rotation.T
-        widths = (piece_rows * (math.pi / height)).sin()
-        shares = widths / widths.sum(1, keepdim=True)
-        rows, columns = texels.T
-        with torch.enable_grad():  # the adjoint of a lookup spreads each piece over the four texels around it
-            blank = torch.zeros_like(radiance, requires_grad=True)
-            carried = (radiance[rows, columns] * areas[rows, columns])[:, None] * shares[..., None]
-            total += torch.autograd.grad((lookup(blank, rays) * carried).sum(), blank)[0]  # a sum imports no SymPy
-    return total.div_(areas)
+def _carry(values: Tensor, rows: Tensor, columns: Tensor, rotation: Tensor, into: Tensor) -> None:
+    """Adds the energy of some texels to a map. Each of their pieces is spread over the four texels where it lands."""
+    height, width, channels = into.shape
+    areas = solid_angles(height)[:, 0]
+    ticks = (torch.arange(_SPLIT) + 0.5) / _SPLIT
+    piece_rows, piece_columns = rows + ticks[:, None, None], columns + ticks[:, None]
+    rays = texel_direction(piece_rows, piece_columns, height)
+    x, y, z = (rotation @ rays.view(-1, 3).T).view(3, *rays.shape[:-1])
+    widths = (piece_rows * (math.pi / height)).sin()
+    piece_areas = widths * (areas[rows] / (_SPLIT * widths.sum(0)))
+
+    down = (torch.atan2(torch.hypot(x, z), y) * (height / math.pi) - 0.5).clamp_(0, height - 1)
+    across = torch.atan2(x, -z) * (height / math.pi) + (height - 0.5)
+    top, left = down.floor(), across.floor()
+    lower_share, right_share = down - top, across - left
+    top, left = top.long(), left.long()
+    bottom = (top + 1).clamp_(max=height - 1)
+    right = (left + 1).where(left < width - 1, 0)
+    left = left.where(left >= 0, width - 1)
+    planes, colours = into.view(-1, channels).T, values.T.contiguous()[:, None, None]
+    for row, row_share in ((top, 1 - lower_share), (bottom, lower_share)):
+        carried = colours * (piece_areas * row_share / areas.take(row))
+        for column, column_share in ((left, 1 - right_share), (right, right_share)):
+            texels = (row * width + column).view(1, -1).expand(channels, -1)
+            planes.scatter_add_(1, texels, (carried * column_share).flatten(1))

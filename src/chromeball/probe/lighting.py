@@ -11,9 +11,11 @@ from chromeball.errors import require
 from chromeball.files.photos import Photo
 from chromeball.light import frame, harmonics, rotation
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
+from chromeball.light.discs import remove_light
 from chromeball.light.lights import Light, split
 from chromeball.probe.edits import Edits
 from chromeball.probe.probe import Probe
+from chromeball.probe.record import Record
 
 ProbeSource = Probe | str | os.PathLike[str]
 
@@ -54,12 +56,19 @@ def find_lights(probe: ProbeSource, max_lights: int = _LIGHTS) -> Lighting:
     Lighting
         All of them, levelled to the horizon.
     """
+    return take_apart(as_probe(probe), max_lights, in_place=not isinstance(probe, Probe))
+
+
+def take_apart(probe: Probe, max_lights: int, in_place: bool) -> Lighting:
+    """`find_lights`. Working `in_place` saves two copies of the map, and leaves the probe unfit for further use."""
     require(0 <= max_lights <= 64, f"the number of lights must be from 0 to 64, not {max_lights}")
-    probe = as_probe(probe)
-    lights, ambient = _split(probe, max_lights)
-    sh, sh_total = (_harmonics(part, probe.camera) for part in (ambient, probe.tensor))
+    sh_total = _harmonics(probe.tensor, probe.camera)
+    lights, ambient = _split(probe, max_lights, in_place)
+    sh = _harmonics(ambient, probe.camera)
     levelled = rotation.rotate(ambient, probe.camera.to_level())
-    return Lighting(lights, _derived(probe, levelled, None, "ambient", _level_camera(probe)), sh, sh_total)
+    record, camera = _derived_record(probe, "ambient"), _level_camera(probe)
+    ambient_probe = Probe.from_parts(levelled, None, camera, record, white=probe.white, edited=True)
+    return Lighting(lights, ambient_probe, sh, sh_total)
 
 
 def summarise(probe: Probe) -> tuple[Light | None, np.ndarray]:
@@ -146,11 +155,14 @@ def _level_camera(probe: Probe) -> Camera:
     return replace(probe.camera, pitch_degrees=0.0, roll_degrees=0.0)
 
 
-def _split(probe: Probe, max_lights: int) -> tuple[list[Light], Tensor]:
+def _split(probe: Probe, max_lights: int, in_place: bool = False) -> tuple[list[Light], Tensor]:
     """Levelled lights, and an ambient map that is not. Levelling first would widen a sun."""
-    ambient, key = probe.parts() if max_lights else (probe.tensor, None)
+    ambient = probe.tensor if in_place else probe.tensor.clone()
+    key = probe.key if max_lights else None
+    if key:
+        remove_light(ambient, key, in_place=True)
     known = [key] if key else []
-    found, ambient = split(ambient, max_lights - len(known), key)
+    found, ambient = split(ambient, max_lights - len(known), key, in_place=True)
     to_level = probe.camera.to_level()
     return [light.rotated(to_level) for light in known + found], ambient
 
@@ -160,9 +172,13 @@ def _harmonics(radiance: Tensor, camera: Camera) -> np.ndarray:
 
 
 def _derived(probe: Probe, ambient: Tensor, key: Light | None, step: str, camera: Camera | None = None) -> Probe:
-    """The record notes the step, and the result counts as edited, so that no estimate replaces its file."""
-    settings = probe.record.settings | {"derived": [*probe.record.settings.get("derived", []), step]}
-    record = replace(probe.record, settings=settings)
-    if key is None and ambient.data_ptr() == probe.tensor.data_ptr():
+    """The result counts as edited, so that no estimate replaces its file. It keeps `ambient`, if that is new."""
+    if ambient.data_ptr() == probe.tensor.data_ptr():
         ambient = ambient.clone()
-    return Probe.from_parts(ambient, key, camera or probe.camera, record, white=probe.white, edited=True)
+    record, camera = _derived_record(probe, step), camera or probe.camera
+    return Probe.from_parts(ambient, key, camera, record, white=probe.white, edited=True, in_place=True)
+
+
+def _derived_record(probe: Probe, step: str) -> Record:
+    settings = probe.record.settings
+    return replace(probe.record, settings=settings | {"derived": [*settings.get("derived", []), step]})

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from chromeball.checks import finite
 from chromeball.errors import ChromeballError, cause, require
-from chromeball.files.hashes import content_hash
+from chromeball.files.hashes import array_crc32, content_hash
 from chromeball.files.hdr import HDR_SUFFIXES, TIFF_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
 from chromeball.files.marks import BLANK_MARK, Role
 from chromeball.files.outputs import Destination
@@ -100,6 +100,7 @@ class Probe:
         balls: dict[str, Image.Image] | None = None,
         edited: bool = False,
         original: "Probe | None" = None,
+        in_place: bool = False,
     ) -> "Probe":
         """Makes a probe that knows its key light.
 
@@ -121,11 +122,13 @@ class Probe:
             Whether it holds a user's changes, which no later estimate may replace.
         original
             The probe that its edits were applied to, for undoing them.
+        in_place
+            Draw the key into `ambient` itself, which saves a copy of the map.
         """
         key = key if key and key.strength > 0 else None
-        radiance = add_light(ambient, key) if key else ambient
+        radiance = add_light(ambient, key, in_place) if key else ambient
         probe = cls(radiance.numpy(), camera, record, balls or {}, white)
-        known = Known(zlib.crc32(probe.radiance.data), _camera_crc32(camera), key, edited, original)
+        known = Known(array_crc32(probe.radiance), _camera_crc32(camera), key, edited, original)
         object.__setattr__(probe, "known", known)
         return probe
 
@@ -217,7 +220,7 @@ class Probe:
             check_seam(path, radiance)
             return cls.from_parts(radiance, None, Camera(), Record(path.name, content_hash(path)), white=None)
 
-        pixels_crc32 = zlib.crc32(radiance.numpy().data)
+        pixels_crc32 = array_crc32(radiance.numpy())
         if header.map_sha256:
             same_pixels = header.map_sha256 == content_hash(path)
         else:
@@ -228,7 +231,7 @@ class Probe:
         key = header.key if same_pixels else None
         if key and sidecar_of(path):
             radiance = add_light(remove_light(radiance, key, _RGBE_ROUNDING), key)
-            pixels_crc32 = zlib.crc32(radiance.numpy().data)
+            pixels_crc32 = array_crc32(radiance.numpy())
         known = Known(
             pixels_crc32,
             _camera_crc32(header.camera),
@@ -279,7 +282,7 @@ class Probe:
             if original:
                 original._append_to(staged[archive])
             if sidecar := sidecar_of(path):
-                header = replace(header, pixels_crc32=zlib.crc32(read_hdr(staged[path]).numpy().data))
+                header = replace(header, pixels_crc32=array_crc32(read_hdr(staged[path]).numpy()))
                 staged[sidecar].write_text(json.dumps({"seal": BLANK_MARK, **header.as_json()}, indent=2) + "\n")
         return path
 
@@ -295,7 +298,7 @@ class Probe:
 
     def _known_now(self) -> Known:
         """What still holds of `known`, with today's checksums. It reads every pixel, so callers ask once."""
-        pixels_crc32, camera_crc32 = zlib.crc32(self.radiance.data), _camera_crc32(self.camera)
+        pixels_crc32, camera_crc32 = array_crc32(self.radiance), _camera_crc32(self.camera)
         if self.known is None:
             return Known(pixels_crc32, camera_crc32, edited=self.record.method is not None)
         if pixels_crc32 != self.known.pixels_crc32:

@@ -9,7 +9,7 @@ from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject, read_subject
 from chromeball.models.surfaces import Passes, read_passes
 from chromeball.models.table import Checkpoint
-from chromeball.probe.lighting import adjust
+from chromeball.probe.lighting import adjust, as_probe
 from chromeball.probe.probe import Probe
 from chromeball.progress import log
 from chromeball.relighting.composite import read_background
@@ -31,7 +31,7 @@ class RelightInputs:
 
     @classmethod
     def read(cls, subject: Subject, settings: RelightSettings) -> "RelightInputs":
-        probe = None if settings.probe is None else adjust(settings.probe, settings.turn).for_rendering()
+        probe = None if settings.probe is None else _read_probe(settings)
         background = None if settings.background is None else read_background(settings.background)
         return cls(read_passes(subject, settings.normals, settings.albedo), probe, background)
 
@@ -52,6 +52,11 @@ class RelightMethod(Protocol):
 
         The `recipe` of what it gives holds whatever it chose by itself.
         """
+
+
+def _read_probe(settings: RelightSettings) -> Probe:
+    probe = adjust(settings.probe, settings.turn) if settings.turn else as_probe(settings.probe)
+    return probe.for_rendering()
 
 
 def read_relit_subject(source: PhotoSource, matte: PhotoSource | None) -> Subject:
