@@ -73,3 +73,16 @@ def test_in_a_turned_zoomed_and_mirrored_render_the_ground_is_level_and_the_expo
     )
     assert (photo - same_photo).abs().max() < 2 / 255
     assert torch.allclose(exposed.fill, same.fill, rtol=1e-3)
+
+
+def test_a_cameras_shoulder_holds_back_the_light_from_above_and_keeps_its_shadows(tmp_path):
+    """A low sun behind the camera lights things far more than it does the ground that sets the exposure."""
+    sun = spot(direction(torch.tensor(3.0), torch.tensor(0.2)), 1, 256)[..., None]
+    Probe((0.05 + sun).expand(-1, -1, 3).numpy()).save(tmp_path / "sun.exr")
+    views = views_of_panoramas(Panoramas([tmp_path / "sun.exr"]).bank(CPU), 4 / 3, (2, 2), dice(24))
+    _, exposed = develop(views, (42, 56), dice(24, 1))
+    gains = exposed.fill[..., 0, 1] / views.fill[..., 0, 1]
+    above, below = gains[:, 0], gains[:, -1]
+    assert torch.allclose(exposed.sun[:, 1] / views.sun[:, 1], above, rtol=1e-3)
+    assert (above / below).max() == pytest.approx(1)
+    assert 0.3 < (above / below).min() < 0.6

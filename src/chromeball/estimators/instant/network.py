@@ -56,8 +56,14 @@ class Network(nn.Module):
 
         The light is in the level frame of `known_camera`, whose NaNs are filled in from the estimate.
         """
+        return self.predict(self.features(adapted, display), display, aspects, known_camera)
+
+    def features(self, adapted: Dinov2, display: Tensor) -> Tensor:
+        """The tokens of the `read_layers`, side by side."""
         states = [tokens for layer, tokens in enumerate(adapted(normalised(display))) if layer in self.read_layers]
-        features = torch.cat([F.layer_norm(tokens, (adapted.width,)) for tokens in states], -1)
+        return torch.cat([F.layer_norm(tokens, (adapted.width,)) for tokens in states], -1)
+
+    def predict(self, features: Tensor, display: Tensor, aspects: Tensor, known_camera: Tensor) -> Prediction:
         linear = srgb_to_linear(display)
         patches = describe_patches(linear, aspects)
         reading = self.light.read(features, patches)

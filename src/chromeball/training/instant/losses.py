@@ -11,7 +11,7 @@ from torch import Tensor
 from chromeball.estimators.instant.light import PredictedLight, node_directions, node_solid_angles
 from chromeball.estimators.instant.network import Prediction
 from chromeball.estimators.instant.pixel_head import PredictedPixels
-from chromeball.light.colour import luminance
+from chromeball.light.colour import PAPER_GAMMA, luminance
 from chromeball.light.frame import angle_between
 from chromeball.light.shading import wrapped_cosine
 from chromeball.training.instant.views import Views
@@ -23,8 +23,10 @@ WEIGHTS = {
     "irradiance": 1.0,
     "ball": 0.8,
     "colour": 5.0,
-    "contrast": 0.6,
+    "contrast": 0.9,
     "layout": 0.5,
+    "tint": 12.0,
+    "shape": 2.0,
     "sun_strength": 0.5,
     "sun_colour": 3.0,
     "shadow": 0.6,
@@ -72,6 +74,7 @@ def losses(prediction: Prediction, views: Views) -> dict[str, Tensor]:
     return {
         **_key_losses(light, truth, views),
         **_shading_losses(light, truth, views),
+        **_reflection_losses(light, truth),
         **_pixel_losses(prediction.pixels, views),
         "is_outdoors": _cross_entropy(light.outdoor_log_odds, views.outdoors),
         "camera": camera_errors @ camera_errors.new_tensor(_PER_DEGREE),
@@ -127,6 +130,24 @@ def _shading_losses(light: PredictedLight, truth: TrueLight, views: Views) -> di
     layout = ((light.ambient + floor) / (truth.fill + floor)).log()
     layout = (layout - (shares @ layout).mean(-1)[:, None, None].detach() / 2).abs().mean(-1) @ shares
     return {name: (weights * error).sum(0) for name, error in errors.items()} | {"layout": layout}
+
+
+def _reflection_losses(light: PredictedLight, truth: TrueLight) -> dict[str, Tensor]:
+    """On the maps as a display shows them, where the dim directions count too. A sun is too small to matter here."""
+    nodes, areas = node_directions(truth.fill.device), node_solid_angles(truth.fill.device)
+    shares = areas / (4 * math.pi)
+    sharpness = 3 / light.soft_radius[:, None].square()
+    lobe = (sharpness * (light.towards_key @ nodes.T - 1)).exp()
+    lobe = (1 - truth.sunny[:, None]) * lobe / (lobe @ areas)[:, None]
+    whole = light.ambient + lobe[..., None] * light.soft_key[:, None]
+
+    shown = (torch.stack([whole, truth.fill]) + 1e-3) ** (1 / PAPER_GAMMA)
+    blurred = _from_ambient(shown)
+    ours, theirs = blurred / (shares @ blurred).mean(-1)[..., None, None]
+    return {
+        "tint": (_colour_error(*shown) + 2 * _colour_error(ours, theirs)) @ shares / 3,
+        "shape": (ours - theirs).abs().mean(-1) @ shares,
+    }
 
 
 def _pixel_losses(pixels: PredictedPixels, views: Views) -> dict[str, Tensor]:

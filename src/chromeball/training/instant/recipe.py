@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from statistics import NormalDist
 
 import torch
 from torch import Tensor
@@ -30,6 +31,8 @@ _FINE_SHARE = 0.2
 """Of the steps, which see fewer photos in more detail."""
 _REAL_STEPS, _REAL_SHARE, _REAL_RATE = 300, 0.55, 0.5
 """The last stage: its steps, the share of its photos that are of panoramas, and its share of the learning rate."""
+_HIDDEN_FEATURES, _FEATURE_SHIFT = 0.2, 0.4
+"""In that stage: the share of the features that each photo hides, and how far the rest move, in their deviations."""
 _CAMERA_DOUBT = (5.0, 2.0, 0.7)
 """Degrees by which a known field of view, pitch and roll are made wrong."""
 _RANGE_PHOTOS = 48
@@ -84,7 +87,7 @@ class InstantRecipe(Recipe):
         dice = Dice(len(rows), generator, self.device)
         with torch.autocast(self.device.type, enabled=False):
             photos, views = self.take_photos(rows, self.real_share, aspect, tokens, dice, generator)
-            prediction = self.predict(photos, aspect, _partly_known(views.camera, dice))
+            prediction = self.predict(photos, aspect, _partly_known(views.camera, dice), dice)
             means = {name: values.mean() for name, values in losses(prediction, views).items()}
         return {"loss": torch.stack([WEIGHTS[name] * mean for name, mean in means.items()]).sum(), **means}
 
@@ -105,11 +108,14 @@ class InstantRecipe(Recipe):
         views = Views(*map(torch.cat, zip(*parts, strict=True)))
         return develop(views.mirrored(dice.happens(0.5)), (height, width), dice)
 
-    def predict(self, photos: Tensor, aspect: float, known_camera: Tensor) -> Prediction:
+    def predict(self, photos: Tensor, aspect: float, known_camera: Tensor, dice: Dice) -> Prediction:
         with torch.set_grad_enabled(not self.real_share):
             adapted = self.network.adapt(self.backbone, self.dtype)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.network(adapted, photos, photos.new_full((len(photos),), aspect), known_camera)
+            features = self.network.features(adapted, photos)
+            if self.real_share:
+                features = _disguised(features, dice)
+            return self.network.predict(features, photos, photos.new_full((len(photos),), aspect), known_camera)
 
     def export(self, folder: Path) -> None:
         generator = torch.Generator().manual_seed(0)
@@ -119,6 +125,18 @@ class InstantRecipe(Recipe):
         head = Head(self.network.state_dict(), measure_input_ranges(self.network, self.backbone, photos))
         with self.head.writing() as staged:
             staged[self.head.files[0]].write_bytes(head_bytes(head))
+
+
+def _disguised(features: Tensor, dice: Dice) -> Tensor:
+    """The same change to all of a photo's tokens, which hides which place it shows but not how its parts differ."""
+    patches = features[:, 1:].float()
+    mean, deviation = patches.mean((0, 1)), patches.std((0, 1))
+    shape = (len(features), 1, features.shape[2])
+    is_kept = dice.noise(*shape) > NormalDist().inv_cdf(_HIDDEN_FEATURES)
+    kept = (features - mean) * is_kept / (1 - _HIDDEN_FEATURES)
+    places = patches.mean(1, keepdim=True)
+    shift = 0.8 * (places.roll(1, 0) - places.roll(2, 0)) + deviation * dice.noise(*shape)
+    return mean + kept + _FEATURE_SHIFT * shift
 
 
 def _partly_known(camera: Tensor, dice: Dice) -> Tensor:
