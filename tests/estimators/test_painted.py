@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import platformdirs
 import pytest
 import torch
 from PIL import Image
@@ -10,6 +11,7 @@ from benchmarks.plain import Plain
 from chromeball import ChromeballError, Estimator, Settings
 from chromeball.diffusion.painter import Painter
 from chromeball.estimators.painted import engine as painting
+from chromeball.estimators.painted import prompts
 from chromeball.estimators.painted.recipes import _median
 from chromeball.models import table
 
@@ -84,6 +86,19 @@ def test_other_checkpoints_by_file_or_folder(tiny_hub, tmp_path, paint):
     lora = tiny_hub / table.EXPOSURE_LORA.repo / table.LORA_FILE
     own = paint(base=base, controlnet=tiny_hub / table.CONTROLNET.repo, turbo_lora=lora, turbo_lora_scale=0.75)
     assert np.abs(own - paint("single")).max() <= 1
+
+
+def test_prompts_are_encoded_again_only_when_they_or_their_encoders_change(tiny_hub, tmp_path, monkeypatch):
+    base, calls, encode = shutil.copytree(tiny_hub / table.SDXL.repo, tmp_path / "base"), [], prompts.encode_sdxl
+    monkeypatch.setattr(prompts, "encode_sdxl", lambda *arguments: calls.append(arguments) or encode(*arguments))
+    first, again, other = (prompts.encoded_prompts(base, [word], torch.device("cpu")) for word in "aab")
+    assert len(calls) == 2
+    assert all(map(torch.equal, first, again)) and not torch.equal(first.tokens, other.tokens)
+    (platformdirs.user_cache_path("chromeball") / "prompts.safetensors").write_bytes(b"cut short")
+    assert torch.equal(prompts.encoded_prompts(base, ["b"], torch.device("cpu")).tokens, other.tokens)
+    next(base.glob("text_encoder_2/*.safetensors")).write_bytes(b"")
+    with pytest.raises(ChromeballError, match="damaged"):
+        prompts.encoded_prompts(base, ["b"], torch.device("cpu"))
 
 
 def test_zero_scales_are_plain_sdxl_and_need_no_lora(tiny_hub, tmp_path, paint):

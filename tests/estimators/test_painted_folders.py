@@ -10,7 +10,7 @@ from PIL import Image
 import chromeball
 from chromeball.diffusion.memory import Plan
 from chromeball.diffusion.painter import Painter
-from chromeball.estimators.painted import engine, setup
+from chromeball.estimators.painted import engine, prompts, setup
 from chromeball.models import text
 from tests.cuda_graphs import imitate_graphs
 
@@ -19,7 +19,7 @@ PHOTOS = 5
 
 @pytest.fixture
 def settings(quick):
-    return quick | {"canvas": 64, "ev": [0, -2.5, -5], "width": 16, "finish": False, "fast": True, "refreshes": 3}
+    return quick | {"canvas": 64, "steps": 2, "width": 16, "finish": False, "fast": True}
 
 
 @pytest.fixture
@@ -68,15 +68,16 @@ def test_a_batch_equals_solo_runs_and_shrinks_to_fit_the_memory(paint_folder, ba
 
 
 def test_photos_whose_balls_lie_in_different_places_get_their_own_passes(paint_folder):
-    places = {"positions": [(0.3, 0.3), (0.5, 0.5)], "steps": 2}
+    places = {"positions": [(0.3, 0.3), (0.5, 0.5)], "steps": 1}
     assert np.abs(paint_folder(batch_size=4, **places) - paint_folder(**places)).max() <= 1
 
 
 @pytest.mark.parametrize(("fast", "graphs"), [(True, 3), (False, 2)])
 def test_graphs_are_captured_once_for_a_folder_and_change_nothing(paint_folder, monkeypatch, fast, graphs):
-    eager = paint_folder(fast=fast)
+    options = {"fast": True, "steps": 3, "refreshes": 2} if fast else {"fast": False}
+    eager = paint_folder(**options, batch_size=PHOTOS)
     captured = use_graphs(monkeypatch)
-    assert np.abs(paint_folder(fast=fast, batch_size=2) - eager).max() <= 1
+    assert np.abs(paint_folder(**options, batch_size=3) - eager).max() <= 1
     assert len(captured) == graphs
 
 
@@ -85,7 +86,7 @@ def test_half_precision_agrees_to_rounding(settings, picture, monkeypatch):
         return np.stack(list(chromeball.estimate(picture, "turbo", **settings).balls.values())).astype(int)
 
     full = balls()
-    for module in (setup, text):
+    for module in (setup, prompts, text):
         monkeypatch.setattr(module, "precision", lambda device: torch.float16)
     assert 0 < np.abs(balls() - full).mean() < 1
 

@@ -71,6 +71,12 @@ class LoraSwitch:
         if name == self.active:
             return
         self.active = None
+        for layer, original in self.originals.items():
+            if layer.weight.data_ptr() == original.data_ptr():
+                layer.weight.data = original.clone()
+        if self.resident and not self.finished:  # the originals are on the device now, so none need be sent again
+            for each in self.loras:
+                self.finished[each] = [self._merged(each, layer, layer.weight.data) for layer in self.originals]
         if name in self.finished:
             torch._foreach_copy_([layer.weight.data for layer in self.originals], self.finished[name])
         else:
@@ -81,12 +87,12 @@ class LoraSwitch:
 
     def _write(self, name: str) -> None:
         for layer, original in self.originals.items():
-            if layer.weight.data_ptr() == original.data_ptr():
-                layer.weight.data = original.clone()
-            if (factors := self.loras.get(name, {}).get(layer)) is None:
-                layer.weight.copy_(original)
-            else:
-                layer.weight.copy_(torch.addmm(original.to(factors.up), *factors))
+            layer.weight.copy_(self._merged(name, layer, original))
+
+    def _merged(self, name: str, layer: nn.Linear, original: Tensor) -> Tensor:
+        if (factors := self.loras.get(name, {}).get(layer)) is None:
+            return original.clone()
+        return torch.addmm(original.to(factors.up), *factors)
 
 
 def _read_layers(path: Path) -> tuple[dict[str, dict[str, Tensor]], float | None]:

@@ -14,13 +14,13 @@ from chromeball.diffusion.painter import Painter
 from chromeball.diffusion.patching import patch_layers
 from chromeball.errors import explain_out_of_memory, out_of_memory, require
 from chromeball.estimators.painted.checkpoints import locate
+from chromeball.estimators.painted.prompts import encoded_prompts
 from chromeball.estimators.settings import Settings
 from chromeball.models.depth import Depth
 from chromeball.models.devices import GB, free_memory, precision
 from chromeball.models.loading import load_model
 from chromeball.models.lora import Lora, LoraSwitch, read_lora
 from chromeball.models.table import LORA_FILE
-from chromeball.models.text import encode_sdxl
 from chromeball.progress import log
 
 # Peak working memory, fragmentation included, of the published architectures in half precision at 1024 pixels.
@@ -52,7 +52,8 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
         log.warning("memory on %s is short, so the VAE works in tiles, which changes the result a little", device)
 
     with explain_out_of_memory(advice, device=device):
-        text = encode_sdxl(folders["base"], [settings.negative_prompt, settings.prompt, settings.dark_prompt], device)
+        prompts = [settings.negative_prompt, settings.prompt, settings.dark_prompt]
+        text = encoded_prompts(folders["base"], prompts, device)
         graphs = plan.roomy and device.type == "cuda"
         switch = LoraSwitch(loras, device, dtype, resident=graphs)
         place([unet, controlnet], device, dtype, plan.streamed - size_of([depth.model], torch.float32))
