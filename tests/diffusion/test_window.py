@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from benchmarks.checkpoints import scheduler
 from chromeball.diffusion.canvas import Placement
 from chromeball.diffusion.denoiser import Conditions, Denoiser
+from chromeball.diffusion.inpainting import inpaint
 from chromeball.diffusion.loop import Schedule, denoise
 from chromeball.diffusion.memory import place
-from chromeball.diffusion.painter import refresh_steps
+from chromeball.diffusion.refreshing import WindowPredictor, refresh_spans
 from chromeball.diffusion.window import LatentWindow
 from chromeball.models import table
 from chromeball.models.loading import load_model
@@ -86,9 +87,32 @@ def test_noise_moves_with_the_ball():
 
 @given(st.integers(0, 12), st.integers(1, 30), st.integers(1, 50))
 def test_refreshes_come_at_the_start_and_the_swap_and_number_as_asked(first, second, count):
-    steps = refresh_steps(["turbo"] * first + ["exposure"] * second, count)
-    assert {0, first} <= steps <= set(range(first + second))
-    assert len(steps) == max(min(count, first + second), len({0, first}))
+    spans = refresh_spans(["turbo"] * first + ["exposure"] * second, count)
+    assert [step for span in spans for step in span] == list(range(first + second))
+    assert first in {span.start for span in spans}
+    assert len(spans) == max(min(count, first + second), len({0, first}))
+
+
+def test_a_model_that_knows_its_picture_has_each_spans_middle_step_foreseen():
+    solver = UniPCMultistepScheduler.from_config(scheduler().config, final_sigmas_type="sigma_min")
+    schedule, window = Schedule.trace(solver, 12, 0, CPU), LatentWindow(2, 6, 2, 6, 8)
+    clean, noise, picture = torch.randn(3, 4, 8, 8, generator=torch.Generator().manual_seed(0))
+    mask = torch.zeros(8, 8)
+    mask[3:5, 3:5] = 1
+    seen = {"record": {}, "window": {}}
+
+    def guided(latents, step, mode):
+        seen[mode][step] = latents
+        signal, spread = schedule.levels[step]
+        found = (latents - signal * picture) / spread
+        return found if mode == "record" else window.crop(found)
+
+    spans = [range(3), range(3, 8), range(8, 12)]
+    inpaint(WindowPredictor(guided, schedule, spans, clean, noise, mask, window), schedule, clean, noise, mask)
+    assert list(seen["record"]) == [1, 5, 10]
+    errors = {step: (latents - seen["window"][step]).abs() for step, latents in seen["record"].items()}
+    assert errors[5].max() < 1e-4 and errors[10].max() < 1e-4
+    assert (errors[1] * (1 - mask)).max() < 1e-4  # before the first guess, only the surroundings are known
 
 
 @given(st.integers(1, 30), st.floats(0, 0.99))

@@ -16,6 +16,7 @@ from chromeball.diffusion.denoiser import Conditions, Denoiser
 from chromeball.diffusion.inpainting import exposure_prompts, inpaint
 from chromeball.diffusion.loop import Schedule
 from chromeball.diffusion.memory import Plan, even_batches
+from chromeball.diffusion.refreshing import WindowPredictor, refresh_spans
 from chromeball.diffusion.window import LatentWindow, Mode
 from chromeball.files.pictures import to_image
 from chromeball.light.colour import to_bytes
@@ -149,23 +150,16 @@ class Painter:
         schedule = self.schedule(sampling.steps, skipped)
         timesteps = [each for each in schedule.timesteps if how.stop_below is None or each >= how.stop_below]
         loras = [how.lora_at(timestep) for timestep in timesteps]
-        refreshing = refresh_steps(loras, sampling.refreshes or 0)
 
-        def predict(latents: Tensor, step: int) -> Tensor:
-            def guided(mode: Mode) -> Tensor:
-                unguided, prompted = self.denoiser(latents, schedule.timesteps[step], mode)
-                return torch.lerp(unguided, prompted, sampling.guidance)
-
+        def guided(latents: Tensor, step: int, mode: Mode = "frame") -> Tensor:
             self.denoiser.use(loras[step])
-            if sampling.refreshes is None:
-                return guided("frame")
-            if step in refreshing:
-                around = guided("record")
-                if around.shape == latents.shape:
-                    return around
-            predicted = noise.clone()  # outside the window the noise is known
-            window.crop(predicted).copy_(guided("window"))
-            return predicted
+            unguided, prompted = self.denoiser(latents, timesteps[step], mode)
+            return torch.lerp(unguided, prompted, sampling.guidance)
+
+        predict: Callable[[Tensor, int], Tensor] = guided
+        if sampling.refreshes is not None:
+            spans = refresh_spans(loras, sampling.refreshes)
+            predict = WindowPredictor(guided, schedule, spans, clean, noise, mask, window)
 
         stop = None if how.stop_below is None else len(timesteps)
         latents = inpaint(predict, schedule, clean, noise, mask, from_picture=how.strength < 1, stop=stop)
@@ -193,19 +187,6 @@ class Painter:
         mask = place.latent_mask(place.canvas // self.autoencoder.cell)
         window = LatentWindow.around(mask, 2**self.denoiser.unet.num_upsamplers)
         return _Masks(place.depth_disc().to(self.device), mask.to(self.device), window)
-
-
-def refresh_steps(loras: Sequence[str], count: int) -> set[int]:
-    """When to record the surroundings: at the start and at each change of LoRA, with the rest spread evenly."""
-    lengths = [len(list(run)) for _, run in groupby(loras)]
-    shares = [1] * len(lengths)
-    for _ in range(min(count, len(loras)) - len(lengths)):
-        shares[max(range(len(lengths)), key=lambda run: lengths[run] / shares[run])] += 1
-    return {
-        sum(lengths[:run]) + length * index // share
-        for run, (length, share) in enumerate(zip(lengths, shares, strict=True))
-        for index in range(share)
-    }
 
 
 def _batches(balls: Sequence[BallRequest], most: int, shared: bool) -> list[list[list[int]]]:
