@@ -1,6 +1,6 @@
 """Trains a miniature SDXL, both LoRAs and a relighter from scratch, and tests the papers' claims on them.
 
-    python -m benchmarks.miniature PANORAMAS WORK
+    python -m benchmarks.miniature PANORAMAS WORK [--fast-only]
 
 PANORAMAS holds `train/`, `test/` and `manifest.csv`. Run it again to resume. It prints the tables, and writes
 `WORK/miniature.png` and `WORK/relighter/relighter.png`.
@@ -20,7 +20,7 @@ from benchmarks.miniature.stages import stage
 from chromeball.progress import log
 
 
-def main(panoramas: Path, work: Path) -> None:
+def main(panoramas: Path, work: Path, fast_only: bool) -> None:
     torch.set_flush_denormal(True)
     log.setLevel(logging.ERROR)
     work.mkdir(parents=True, exist_ok=True)
@@ -35,9 +35,12 @@ def main(panoramas: Path, work: Path) -> None:
     }
     for name, run in budgets.items():
         stage(work, name, run)
+    print(report.fast_tables(claims.measure_fast(work, panoramas / "test")), end="\n\n")
+    if fast_only:
+        return
     results = claims.measure(work, panoramas / "test")
     relit = relighter.replicate(work, panoramas)
-    report.draw(work, results).save(work / "miniature.png")
+    report.draw(work).save(work / "miniature.png")
     print(report.tables(work, results, relit))
 
 
@@ -45,4 +48,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("panoramas", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--fast-only", action="store_true", help="test only what --fast costs; train no relighter")
     main(**vars(parser.parse_args()))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ from chromeball.probe.probe import Probe
 VIEWS, SEEDS = 4, 16
 """Each pair of scenes has a seed of its own, so that no verdict rests on one draw of noise."""
 EVS = (0, -1.25, -2.5, -3.75, -5)
-REFRESHES = (2, 3, 4, 6, 10)
+EXACT_TWINS = {"fast-2": "turbo", "fast-30": "turbo-30"}
+"""`--fast` with 2 refreshes in the miniature's 10 steps, and at its defaults of 6 in 30."""
 METHODS = ("single", "iterative", "turbo", "turbo-sdedit", "late-swap", "single-g1", "late-swap-g1")
 METRICS = [
     *(f"{name}/{sphere}" for name in ("si_rmse", "angular", "norm_rmse") for sphere in ("diffuse", "matte", "mirror")),
@@ -40,7 +42,9 @@ RUNS: dict[str, tuple[object, ...]] = {
     "single-g1": ("--method", "single", "--guidance", 1),
     "late-swap-g1": ("--method", "turbo", "--swap-timestep", 500, "--guidance", 1),
     "reseeded": ("--method", "turbo"),
-    **{f"fast-{count}": ("--method", "turbo", "--fast", "--refreshes", count) for count in REFRESHES},
+    "fast-2": ("--method", "turbo", "--fast", "--refreshes", 2),
+    "turbo-30": ("--method", "turbo"),
+    "fast-30": ("--method", "turbo", "--fast"),
     "bracket": ("--method", "turbo", "--ev", *EVS),
     "no-lora": ("--method", "single", "--exposure-lora-scale", 0),
 }
@@ -48,16 +52,10 @@ RUNS: dict[str, tuple[object, ...]] = {
 
 def measure(work: Path, panoramas: Path) -> dict[str, Any]:
     """Every value is a mean over the scenes in `panoramas`, and its 95% interval."""
-    stage(work, "test-photos", partial(_take_photos, work, panoramas))
-    for name in RUNS:
-        stage(work, f"paint-{name}", partial(_paint, work, name))
+    _paint_all(work, panoramas, RUNS)
     _mislabel(work / "maps/turbo", work / "maps/wrong")
-    reports = {
-        name: stage(work, f"score-{name}", partial(_score, work, panoramas, name))
-        for name in (*METHODS, "fast-2", "wrong", "no-lora")
-    }
+    reports = {name: _score(work, panoramas, name) for name in (*METHODS, "wrong", "no-lora")}
     rows = {name: report["rows"] for name, report in reports.items()}
-    moved = {name: _moved(work, name) for name in RUNS if name.startswith(("fast", "reseeded"))}
     pairs = [
         ("turbo", "wrong"),
         ("iterative", "single"),
@@ -70,15 +68,23 @@ def measure(work: Path, panoramas: Path) -> dict[str, Any]:
         "constant": reports["turbo"]["constant"],
         "scores": {name: summarise(each, METRICS, False) for name, each in rows.items()},
         "differences": {f"{ours} - {other}": _difference(rows[ours], rows[other]) for ours, other in pairs},
-        "moved": {name: summarise(each, METRICS, False) for name, each in moved.items()},
-        "moved less a seed": {
-            name: _difference(each, moved["reseeded"]) for name, each in moved.items() if name != "reseeded"
-        },
         "darkening": {
             name: darkening(work / "balls" / name, EVS if name == "bracket" else EVS[::2])
             for name in ("bracket", "single", "iterative", "no-lora")
         },
     }
+
+
+def measure_fast(work: Path, panoramas: Path) -> dict[str, Any]:
+    """What `--fast` adds to exact `turbo`'s error, and how far it moves the light beside a change of seed."""
+    _paint_all(work, panoramas, [*EXACT_TWINS, *EXACT_TWINS.values(), "reseeded"])
+    added = {
+        f"{fast} - {exact}": _difference(*(_score(work, panoramas, name)["rows"] for name in (fast, exact)))
+        for fast, exact in EXACT_TWINS.items()
+    }
+    pairs = EXACT_TWINS | {"reseeded": "turbo"}
+    moved = {name: summarise(_moved(work, name, exact), METRICS, False) for name, exact in pairs.items()}
+    return {"added": added, "moved": moved}
 
 
 def darkening(balls: Path, evs: tuple[float, ...]) -> dict[str, Any]:
@@ -92,6 +98,12 @@ def darkening(balls: Path, evs: tuple[float, ...]) -> dict[str, Any]:
     return summarise(rows, list(rows[0])[1:], False)
 
 
+def _paint_all(work: Path, panoramas: Path, names: Iterable[str]) -> None:
+    stage(work, "test-photos", partial(_take_photos, work, panoramas))
+    for name in names:
+        stage(work, f"paint-{name}", partial(_paint, work, name))
+
+
 def _take_photos(work: Path, panoramas: Path) -> None:
     take_photos(panoramas, work / "photos", VIEWS, lambda index, name, yaw: str(index % SEEDS))
 
@@ -99,7 +111,8 @@ def _take_photos(work: Path, panoramas: Path) -> None:
 def paint(work: Path, name: str, photos: Path, seed: int, output: Path) -> None:
     """Unfinished, as in the paper. Finishing pastes the photo into the map, which would flatter every method."""
     outputs = ("-o", output / "maps" / name, "--keep-balls", output / "balls" / name, "--no-finish", "--width", 128)
-    options = (*painting(work), "--turbo-lora", work / "turbo", "--seed", seed, *RUNS[name])
+    common = painting(work, 30) if name.endswith("-30") else painting(work)
+    options = (*common, "--turbo-lora", work / "turbo", "--seed", seed, "--batch-size", 8, *RUNS[name])
     chromeball("estimate", photos, *outputs, *options)
 
 
@@ -118,14 +131,14 @@ def _mislabel(maps: Path, wrong: Path) -> None:
 
 def _score(work: Path, panoramas: Path, name: str) -> dict[str, Any]:
     options = ("--predictions", work / "maps" / name, "-o", work / "scores" / name, "--json")
-    return json.loads(chromeball("evaluate", panoramas, *options))
+    return stage(work, f"score-{name}", lambda: json.loads(chromeball("evaluate", panoramas, *options)))
 
 
-def _moved(work: Path, name: str) -> list[Row]:
-    """The protocol's errors, with exact `turbo` in the place of the truth."""
+def _moved(work: Path, name: str, exact: str) -> list[Row]:
+    """The protocol's errors, with the `exact` run in the place of the truth."""
     scene, paths = ThreeSpheres(), sorted((work / "maps/turbo").glob("*.exr"))
     lit = [
-        light(scene, [Probe.load(work / "maps" / run / path.name).tensor for path in paths]) for run in (name, "turbo")
+        light(scene, [Probe.load(work / "maps" / run / path.name).tensor for path in paths]) for run in (name, exact)
     ]
     found = errors(scene, *lit)
     return [

@@ -14,10 +14,10 @@ _SIZES = ("--canvas", PLACE.canvas, "--ball-size", PLACE.size)
 ITERATIONS = ("--rounds", 2, "--balls-per-round", 5)
 
 
-def painting(work: Path) -> tuple[object, ...]:
+def painting(work: Path, steps: int = 10) -> tuple[object, ...]:
     """The options of every command that paints."""
     models = ("--models", work / "models", "--exposure-lora", work / "exposure")
-    return (*models, *_SIZES, "--steps", 10)
+    return (*models, *_SIZES, "--steps", steps)
 
 
 def train_exposure(work: Path, panoramas: Path, steps: int) -> None:

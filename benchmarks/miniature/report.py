@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from benchmarks.miniature.claims import EVS, METRICS, REFRESHES, paint
+from benchmarks.miniature.claims import EVS, METRICS, paint
 from benchmarks.miniature.pictures import PLACE
 from chromeball.estimators.settings import ball_label
 from chromeball.evaluation.protocols import PROTOCOLS, take_photo
@@ -27,13 +27,6 @@ _CAMERA = PROTOCOLS["three-spheres"].camera("", 0)
 
 
 def tables(work: Path, results: dict[str, Any], relit: list[list[Any]]) -> str:
-    def by_metric(title: str, columns: dict[str, Any], intervals: bool) -> str:
-        rows = [
-            [metric, *(_cell(each[metric], _DIGITS[metric.split("/")[0]], intervals) for each in columns.values())]
-            for metric in METRICS
-        ]
-        return _table([title, *columns], rows)
-
     constant = {metric: [value] for metric, value in results["constant"].items()}
     levels = [*(f"{ev:g}" for ev in EVS[1:]), "steady"]
     minutes = Counter[str]()
@@ -49,21 +42,23 @@ def tables(work: Path, results: dict[str, Any], relit: list[list[Any]]) -> str:
     return "\n\n".join(
         [
             _table(["Stops below EV 0", *levels], darkening),
-            by_metric("Error", results["scores"] | {"constant": constant}, False),
-            by_metric("Difference", results["differences"], True),
-            by_metric("Distance from exact turbo", results["moved"], False),
-            by_metric("That distance, less a seed's", results["moved less a seed"], True),
+            _by_metric("Error", results["scores"] | {"constant": constant}, False),
+            _by_metric("Difference", results["differences"], True),
             _table(["Relighter", "Linear light"], [[label, _cell(score, 4)] for label, *score in relit]),
             _table(["Stage", "CPU minutes"], [[name, f"{value:.1f}"] for name, value in minutes.items()]),
         ]
     )
 
 
-def draw(work: Path, results: dict[str, Any]) -> Image.Image:
+def fast_tables(results: dict[str, Any]) -> str:
+    added = _by_metric("Error added by --fast", results["added"], True)
+    return f"{added}\n\n{_by_metric('Distance from exact turbo', results['moved'], True)}"
+
+
+def draw(work: Path) -> Image.Image:
     """The balls are painted into views of the example scene, which is the project's own to show."""
-    figure = plt.figure(figsize=(11, 5.6), layout="constrained")
-    above, below = figure.subfigures(2, 1)
-    grid, panorama = above.subplots(len(_YAWS), 5, width_ratios=(4 / 3, *[3] * 4)), example_panorama(256)
+    figure = plt.figure(figsize=(11, 2.8), layout="constrained")
+    grid, panorama = figure.subplots(len(_YAWS), 5, width_ratios=(4 / 3, *[3] * 4)), example_panorama(256)
     for row, yaw in zip(grid, _YAWS, strict=True):
         photo, path = take_photo(panorama, yaw, _CAMERA), work / "example" / f"{yaw}.png"
         path.parent.mkdir(exist_ok=True)
@@ -74,24 +69,8 @@ def draw(work: Path, results: dict[str, Any]) -> Image.Image:
             axes.set_axis_off()
     for axes, title in zip(grid[0], ["photo", "truth at EV 0, -2.5, -5", *_SHOWN], strict=True):
         axes.set_title(title, fontsize=10)
-
-    dark, *fast = below.subplots(1, 3)
-    for name, label, evs in (("bracket", "turbo", EVS), ("no-lora", "no LoRA", EVS[::2])):
-        _band(dark, evs, [results["darkening"][name][f"{ev:g}"] for ev in evs], label)
-    dark.set(xlabel="EV", ylabel="stops below EV 0", xlim=(0, -5), xticks=EVS)
-    for axes, metric in zip(fast, ("si_rmse/diffuse", "si_rmse/mirror"), strict=True):
-        _band(axes, REFRESHES, [results["moved"][f"fast-{count}"][metric] for count in REFRESHES], "--fast")
-        _band(axes, REFRESHES, [results["moved"]["reseeded"][metric]] * len(REFRESHES), "another seed")
-        axes.set(xlabel="refreshes in 10 steps", ylabel=f"{metric} against exact", ylim=(0, None), xticks=REFRESHES)
     figure.canvas.draw()
     return Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
-
-
-def _band(axes: Any, places: Sequence[float], scores: list[Sequence[float]], label: str) -> None:
-    values, lows, highs = zip(*scores, strict=True)
-    axes.plot(places, values, marker=".", label=label)
-    axes.fill_between(places, lows, highs, alpha=0.2)
-    axes.legend()
 
 
 def _bracket(work: Path, method: str, photo: Path, seed: int) -> np.ndarray:
@@ -106,6 +85,14 @@ def _true_bracket(panorama: Tensor) -> np.ndarray:
     balls = [render_ball(resize((exposed * 2**ev).clamp(max=1), 32), PLACE.size, BallView()) for ev in EVS[::2]]
     balls = [ball * disc(PLACE.size)[..., None] for ball in balls]
     return (np.hstack(balls) ** (1 / PAPER_GAMMA)).clip(0, 1)
+
+
+def _by_metric(title: str, columns: dict[str, Any], intervals: bool) -> str:
+    rows = [
+        [metric, *(_cell(each[metric], _DIGITS[metric.split("/")[0]], intervals) for each in columns.values())]
+        for metric in METRICS
+    ]
+    return _table([title, *columns], rows)
 
 
 def _cell(score: Sequence[float], digits: int, interval: bool = True) -> str:
