@@ -1,6 +1,6 @@
 """Times `turbo` beside its peers in one run, and prints JSON.
 
-    python -m benchmarks.speed MODELS [--only plain exact ...] [--steps 30]
+    python -m benchmarks.speed MODELS [--only plain exact ...] [--steps 30] [--canvas 1024]
 
 MODELS holds checkpoints in the published layout (see `checkpoints.py`). Each contender has a process of its own.
 Those that compile do so side by side; each is then timed alone, on photos that it has not seen:
@@ -40,10 +40,11 @@ def photo(seed: int) -> Image.Image:
     return Image.fromarray(blobs).resize((1024, 768), Image.Resampling.BICUBIC)
 
 
-def contender(name: str, models: Path, steps: int, device: torch.device) -> Callable[[Image.Image], np.ndarray]:
+def contender(name: str, arguments: argparse.Namespace, device: torch.device) -> Callable[[Image.Image], np.ndarray]:
+    models, sizes = arguments.models, {"steps": arguments.steps, "canvas": arguments.canvas}
     if name in PEERS:
-        return PEERS[name](models, chromeball.Settings(steps=steps), device)
-    estimator = chromeball.Estimator("turbo", models=models, steps=steps, **OURS[name])
+        return PEERS[name](models, chromeball.Settings(**sizes), device)
+    estimator = chromeball.Estimator("turbo", models=models, **sizes, **OURS[name])
     estimator.engine.prepare(1)
     return lambda picture: np.stack(list(estimator(picture).balls.values()))
 
@@ -52,7 +53,7 @@ def measure(name: str, arguments: argparse.Namespace, ready: Any, turn: Any) -> 
     device = choose_device(None)
     try:
         start = synchronised(device)
-        paint = contender(name, arguments.models, arguments.steps, device)
+        paint = contender(name, arguments, device)
         loaded = synchronised(device)
         balls = np.asarray(paint(photo(0)))
         row = {"load_seconds": loaded - start, "first_photo_seconds": synchronised(device) - loaded}
@@ -79,6 +80,7 @@ def main() -> None:
     parser.add_argument("models", type=Path)
     parser.add_argument("--only", nargs="+", choices=[*PEERS, *OURS], default=[*PEERS, *OURS])
     parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--canvas", type=int, default=1024)
     arguments = parser.parse_args()
     spawn = multiprocessing.get_context("spawn")
     compiling = [name for name in arguments.only if name in ("compiled", "exact", "fast")]
