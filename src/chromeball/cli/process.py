@@ -23,7 +23,6 @@ def own_process() -> Iterator[None]:
     """Around a command. Enter it before torch is imported, since OpenMP reads its settings as it loads."""
     _let_idle_threads_sleep()
     _keep_freed_memory()
-    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # a virtual machine can take five times as long over them
     gc.set_threshold(50_000)  # searching torch's imports for garbage would take a fifth of a short command
     quiet_decoders()
     statuses: list[object] = []

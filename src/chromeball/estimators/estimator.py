@@ -60,8 +60,9 @@ class Estimator:
     def __init__(self, method: Method = "auto", **options: Unpack[EstimatorOptions]) -> None:
         asked = Settings(method=method, **options)  # type: ignore[arg-type]
         self.device = choose_device(asked.device)
-        chosen, reason = choose_method(self.device) if method == "auto" else (method, "as asked")
-        self.choice = f"{chosen} on {describe(self.device)}: {reason}"
+        chosen, reason = choose_method(self.device) if method == "auto" else (method, None)
+        where = f"{chosen} on {describe(self.device)}"
+        self.choice = f"{where}: {reason}" if reason else f"estimating the light with {where}"
         log.info("%s", self.choice)
         self.settings = replace(asked, method=chosen)
         self.engine = _engine(self.settings, self.device)

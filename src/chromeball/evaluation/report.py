@@ -12,6 +12,8 @@ from PIL import Image
 
 Row = dict[str, Any]
 _RESAMPLES = 2000
+_RESAMPLES_AT_ONCE = 50
+"""All at once would take 24 KB of memory for each scene."""
 
 
 class Score(NamedTuple):
@@ -85,6 +87,10 @@ def _bootstrap(values: torch.Tensor, median: bool) -> Score:
     def centre(samples: torch.Tensor) -> torch.Tensor:
         return samples.quantile(0.5, -1) if median else samples.mean(-1)
 
-    draws = torch.randint(len(values), (_RESAMPLES, len(values)), generator=torch.Generator().manual_seed(0))
-    low, high = centre(values[draws]).quantile(torch.tensor([0.025, 0.975])).tolist()
+    generator = torch.Generator().manual_seed(0)
+    centres = []
+    for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
+        draws = torch.randint(len(values), (_RESAMPLES_AT_ONCE, len(values)), generator=generator)
+        centres += centre(values[draws]).tolist()
+    low, high = torch.tensor(centres).quantile(torch.tensor([0.025, 0.975])).tolist()
     return Score(float(centre(values)), low, high)

@@ -120,9 +120,9 @@ class Destination:
 
     def _clear(self) -> None:
         """Takes an earlier result out of the way."""
-        leftovers = []
+        leftovers, own = [], set(self.files)
         for path in self.companions:
-            if path in self.files or not self._is_earlier(path):
+            if path in own or not self._is_earlier(path):
                 continue
             status = status_of(path)
             if self._may_go(status) or (status == Status.HANDMADE and (self.force or self.in_place)):

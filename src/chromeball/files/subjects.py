@@ -74,7 +74,8 @@ def as_subject(plate: Plate, name: str) -> Subject:
 
 
 def _checked(matte: Tensor, name: str) -> Tensor:
-    require(not matte.isnan().any(), f"{name}: its matte holds NaN; render or save it again")
-    if matte.max() < 0.05:
+    lowest, highest = matte.aminmax()
+    require(not highest.isnan(), f"{name}: its matte holds NaN; render or save it again")
+    if highest < 0.05:
         raise EmptyMatte(f"{name}: the matte is empty, so there is no subject; give an alpha that shows one")
-    return matte.clamp(0, 1)
+    return matte if lowest >= 0 and highest <= 1 else matte.clamp(0, 1)

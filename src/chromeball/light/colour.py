@@ -29,13 +29,13 @@ def srgb_to_linear(srgb: Tensor) -> Tensor:
 def linear_to_srgb(linear: Tensor) -> Tensor:
     """Display values in [0, 1]; light outside that range is clipped."""
     linear = linear.clamp(0, 1)
-    curved = (linear.clamp(min=0.003).log() / 2.4).exp()  # on a CPU, over twice as fast as a power
-    return torch.where(linear <= 0.0031308, linear * 12.92, 1.055 * curved - 0.055)
+    power = linear.clamp(min=0.0031308).log().mul_(1 / 2.4).exp_()  # on a CPU, over twice as fast as `pow`
+    return torch.minimum(linear * 12.92, (power * 1.055).sub_(0.055))  # the line lies below the curve up to their join
 
 
 def to_bytes(display: Tensor) -> Tensor:
     """Values in [0, 1] as rounded 8-bit levels."""
-    return (display.clamp(0, 1) * 255).round().to(torch.uint8)
+    return (display.clamp(0, 1) * 255).round_().to(torch.uint8)
 
 
 def pq_to_linear(signal: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _STRIP_PIXELS = 2**17
+_MOST_LINES_BY_MATRIX = 8
 
 
 def strips(size: tuple[int, int]) -> Iterator[slice]:
@@ -43,6 +44,9 @@ def enlarged(field: Tensor, size: tuple[int, int], rows: slice) -> Tensor:
     first, last = int(down[0]), int(down[-1].ceil())
     lines = F.interpolate(field[first : last + 1].permute(2, 0, 1)[None], (last + 1 - first, width), mode="bilinear")
     lines = lines[0].permute(1, 2, 0).contiguous()
+    if len(lines) <= _MOST_LINES_BY_MATRIX:
+        weights = (1 - (down[:, None] - torch.arange(first, last + 1)).abs()).clamp(min=0)
+        return (weights.to(lines) @ lines.flatten(1)).view(len(down), width, -1)
     above, below = (lines.index_select(0, row.long() - first) for row in (down.floor(), down.ceil()))
     return above.lerp_(below, down.frac()[:, None, None])
 

@@ -31,7 +31,9 @@ def fill(result: Plate, matte: Tensor, lit: Rows, behind: Rows | None) -> None:
     """The light has the result's own primaries. A cutout has nothing behind it."""
     for rows in strips(result.size):
         pixels, share = result.pixels[rows], matte[rows, :, None]
-        if behind is None:
+        if behind is None and not share.any():
+            pixels[:] = 0
+        elif behind is None:
             pixels[..., :3] = result.encode(lit(rows) * (share > 0))
             pixels[..., 3:] = (share if result.is_linear else (share * np.iinfo(pixels.dtype).max).round()).numpy()
         else:

@@ -93,7 +93,7 @@ class PhysicalMethod:
             albedo = albedo or delit(subject, intrinsics.shading, keeps_primaries)
         assert normals is not None and albedo
         scatter = _SCATTER if cutout.passes.normals is None and settings.surfaces == "scene" else 0.0
-        shader = Shader(radiance * settings.strength, settings, scatter)
+        shader = Shader(radiance, settings, scatter, settings.strength)
         has_own_gloss = given_albedo is None and settings.surfaces == "scene"
         fov_degrees = settings.fov or subject.plate.photo.fov_degrees
         lit = shaded(cutout, normals, albedo, shader, fov_degrees, has_own_gloss)
@@ -110,4 +110,5 @@ def _behind(inputs: RelightInputs, probe: Probe, settings: RelightSettings, resu
     fov_degrees = settings.fov or subject.plate.photo.fov_degrees or probe.camera.fov_degrees
     rays = rays_through(Cutout.whole(inputs.passes), fov_degrees)
     view = lookup(probe.tensor, rays) if inputs.probe else torch.full((1, 1, 3), FILL)
-    return lambda rows: result.from_rec709(enlarged(view * settings.strength, size, rows))
+    view *= settings.strength
+    return lambda rows: result.from_rec709(enlarged(view, size, rows))

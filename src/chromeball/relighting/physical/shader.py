@@ -27,10 +27,14 @@ _HEIGHT = 128
 
 
 class Shader:
-    def __init__(self, radiance: Tensor, material: Material, scatter: float = 0.0) -> None:
-        """`scatter` is the share of the diffuse light that is spread a second time, as if it had bounced."""
+    def __init__(self, radiance: Tensor, material: Material, scatter: float = 0.0, strength: float = 1.0) -> None:
+        """`strength` is a factor on the light.
+
+        `scatter` is the share of the diffuse light that is spread a second time, as if it had bounced.
+        """
         self.material, height = material, _HEIGHT if material.roughness >= 0.3 else 2 * _HEIGHT
-        turned = resize(lookup(resize(radiance, 2 * height), directions(4 * height) @ _TO_POLE.T), height)
+        small = resize(radiance, 2 * height) * strength
+        turned = resize(lookup(small, directions(4 * height) @ _TO_POLE.T), height)
         body, facets, reflectances = _kernels(material.roughness, material.specular, height)
         self.diffuse = _convolved(body, resize(turned, _HEIGHT))
         self.diffuse.lerp_(_convolved(body, self.diffuse), scatter)
