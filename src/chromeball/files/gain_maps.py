@@ -21,7 +21,7 @@ from chromeball.errors import cause
 from chromeball.files.exif import Tags
 from chromeball.files.pictures import DAMAGE, orientation_of, profile_primaries, strips, to_tensor, upright
 from chromeball.files.sources import JPEG_BULK, check_size
-from chromeball.light.colour import REC709, srgb_to_linear, to_rec709
+from chromeball.light.colour import REC709, SRGB_LEVELS, to_rec709
 from chromeball.progress import log
 
 _ISO = b"urn:iso:std:iso:ts:21496:-1\0"
@@ -32,7 +32,6 @@ _MENTIONED = re.compile(rb"gain.?map", re.IGNORECASE)
 _MOST_STOPS = 20
 _MOST_PICTURES = 16
 _LEVELS = torch.arange(256.0)[:, None] / 255
-_DECODED = srgb_to_linear(_LEVELS[:, 0])
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class GainMap:
             shown, steps = (to_tensor(each.crop(box).convert("RGB")).long() for each in (base, levels))
             gains = self.gains.gather(0, steps.view(-1, 3)).view_as(steps)
             offsets = self.base_offset * (gains - 1) + (self.base_offset - self.hdr_offset)  # large ones cancel first
-            linear[rows] = (_DECODED.take(shown) @ into * gains + offsets) @ working
+            linear[rows] = (SRGB_LEVELS.take(shown) @ into * gains + offsets) @ working
         return linear.clamp_(min=0)
 
 

@@ -12,7 +12,7 @@ import OpenImageIO as oiio
 from chromeball.errors import ChromeballError, require
 from chromeball.files.pictures import damaged
 from chromeball.files.signatures import format_of
-from chromeball.files.sources import check_file, check_size, holding
+from chromeball.files.sources import check_file, check_size, explain_too_large
 
 _MOST_ROWS_AT_ONCE = 1024
 
@@ -42,7 +42,7 @@ def read_channels(path: Path, file: Any, channels: Sequence[int], kind: str = "f
     if spec.tile_width:
         check_size(path, spec.tile_width, spec.tile_height, "a tile", layers)
     require(spec.depth == 1 and not spec.deep, f"{path}: is a deep picture or a volume; flatten it first")
-    with holding(path):
+    with explain_too_large(path):
         pixels = _read_pixels(file, first, max(channels) + 1, kind)
         if file.has_error:
             raise damaged(path, gist(file.geterror()))

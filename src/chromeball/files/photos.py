@@ -23,7 +23,7 @@ from chromeball.files.pictures import PICTURE_SUFFIXES, to_image, to_srgb, to_te
 from chromeball.files.signatures import HDR_SUFFIXES, RAW_SUFFIXES
 from chromeball.files.solar import SunPosition, sun_position
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera, scaled_fov
-from chromeball.light.colour import linear_to_srgb, luminance, srgb_to_linear, to_bytes
+from chromeball.light.colour import SRGB_LEVELS, linear_to_srgb, luminance, to_bytes
 from chromeball.light.exposure import gain_to
 from chromeball.light.fields import reduced
 from chromeball.progress import log
@@ -31,7 +31,6 @@ from chromeball.progress import log
 PHOTO_SUFFIXES = (*PICTURE_SUFFIXES, *HDR_SUFFIXES, *RAW_SUFFIXES)
 _METERED = 128
 """The longer side at which exposure is judged, whatever size was asked for."""
-_DECODED = srgb_to_linear(torch.arange(256) / 255)
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Photo:
         if max(image.size) > 2 * longest:
             image = image.resize(fitted_size(*image.size, longest), Image.Resampling.BOX)
         levels = to_tensor(image)
-        return _DECODED.index_select(0, levels.flatten().int()).view(levels.shape)
+        return SRGB_LEVELS.index_select(0, levels.flatten().int()).view(levels.shape)
 
     @property
     def _scene_shares(self) -> tuple[float, float, float, float]:

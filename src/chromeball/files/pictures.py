@@ -11,7 +11,7 @@ from PIL import ExifTags, Image, ImageCms
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause
-from chromeball.files.sources import holding
+from chromeball.files.sources import explain_too_large
 from chromeball.light.fields import strips as strips
 from chromeball.progress import log
 
@@ -37,7 +37,7 @@ _TURNS = {
 def decoding(name: object, *also: type[Exception]) -> Iterator[None]:
     """Around a decoder's work. Its failures, and those that it `also` has, become one line."""
     try:
-        with holding(name):
+        with explain_too_large(name):
             yield
     except Image.DecompressionBombError as error:
         raise ChromeballError(f"{name}: has more pixels than Pillow's MAX_IMAGE_PIXELS; scale it down") from error

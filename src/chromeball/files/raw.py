@@ -8,7 +8,7 @@ import torch
 from chromeball.errors import ChromeballError, cause, require_extra
 from chromeball.files.decoded import Picture
 from chromeball.files.exif import tags_in_tiff
-from chromeball.files.sources import check_size, holding
+from chromeball.files.sources import check_size, explain_too_large
 
 
 def read_raw(path: Path, longest: int | None = None) -> Picture:
@@ -20,7 +20,7 @@ def read_raw(path: Path, longest: int | None = None) -> Picture:
     import rawpy
 
     try:
-        with holding(path), path.open("rb") as file, rawpy.imread(file) as raw:
+        with explain_too_large(path), path.open("rb") as file, rawpy.imread(file) as raw:
             sizes = raw.sizes
             check_size(path, sizes.raw_width, sizes.raw_height)
             half = longest is not None and max(sizes.width, sizes.height) >= 2 * longest

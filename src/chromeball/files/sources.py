@@ -39,6 +39,6 @@ def check_size(name: object, width: int, height: int, what: str = "it", bulk: fl
         )
 
 
-def holding(name: object) -> AbstractContextManager[None]:
+def explain_too_large(name: object) -> AbstractContextManager[None]:
     """Around the decoding of what may be too large."""
     return explain_out_of_memory("it is damaged, or needs scaling down", file=name)

@@ -26,6 +26,10 @@ def srgb_to_linear(srgb: Tensor) -> Tensor:
     return torch.where(srgb <= 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
 
 
+SRGB_LEVELS = srgb_to_linear(torch.arange(256) / 255)
+"""The linear light of each 8-bit level."""
+
+
 def linear_to_srgb(linear: Tensor) -> Tensor:
     """Display values in [0, 1]; light outside that range is clipped."""
     linear = linear.clamp(0, 1)

@@ -10,13 +10,12 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from chromeball.files.pictures import to_image, to_tensor
-from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
+from chromeball.light.colour import SRGB_LEVELS, linear_to_srgb, to_bytes
 
 SIZE = 256
 _LEVELS = int(math.log2(SIZE)) + 1
 _SIDES = SIZE >> torch.arange(_LEVELS)
 _LEVEL_STARTS = F.pad(_SIDES.square().cumsum(0), (1, 0))
-_LINEAR = srgb_to_linear(torch.arange(256) / 255)
 
 
 class TextureAtlas:
@@ -24,7 +23,7 @@ class TextureAtlas:
 
     def __init__(self, pictures: Sequence[Image.Image]) -> None:
         self.texels = torch.stack([_mipmaps(picture) for picture in pictures])
-        self.means = _LINEAR[self.texels[:, -1].long()]
+        self.means = SRGB_LEVELS[self.texels[:, -1].long()]
 
     def sample(self, textures: Tensor, uvs: Tensor, footprints: Tensor) -> Tensor:
         """Linear RGB, from the level whose texels are as wide as the footprints, which are in tiles."""
@@ -33,7 +32,7 @@ class TextureAtlas:
         column, row = ((uvs * sides).floor().long() & (sides - 1)).unbind(-1)
         places = textures * self.texels.shape[1] + _LEVEL_STARTS[levels] + row * sides[:, 0] + column
         texels = self.texels.view(-1, 3).index_select(0, places)
-        return _LINEAR.index_select(0, texels.flatten().int()).view(-1, 3)
+        return SRGB_LEVELS.index_select(0, texels.flatten().int()).view(-1, 3)
 
 
 def as_texture(picture: Image.Image) -> Image.Image:

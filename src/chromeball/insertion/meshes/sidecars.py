@@ -14,12 +14,11 @@ from chromeball.errors import require
 from chromeball.files.pictures import DAMAGE
 from chromeball.files.sources import check_size
 from chromeball.files.walk import comparable_name
-from chromeball.light.colour import srgb_to_linear
+from chromeball.light.colour import SRGB_LEVELS
 
 MAX_BYTES = 10**9
 _TEXTURE_SIDE = 2048
 _TEXTURE_FORMATS = ["PNG", "JPEG", "WEBP", "AVIF", "BMP", "TGA", "TIFF", "GIF", "DDS"]
-_LINEAR_LEVELS = srgb_to_linear(torch.arange(256) / 255)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Bitmap:
 
     def colour(self) -> Tensor:
         """Its RGB, taken as sRGB, in linear light."""
-        return _LINEAR_LEVELS[self.levels[..., :3].int()]
+        return SRGB_LEVELS[self.levels[..., :3].int()]
 
     def data(self, channels: str) -> Tensor:
         """Some of `rgba`, as they are stored, from 0 to 1."""
