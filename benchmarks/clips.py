@@ -34,7 +34,8 @@ from chromeball.files.hdr import read_hdr
 from chromeball.files.walk import find_all
 from chromeball.light.discs import add_light
 from chromeball.light.frame import enlarge
-from chromeball.light.lights import SUN_DEGREES, Light
+from chromeball.light.lights import Light
+from chromeball.light.measures import SUN_DEGREES
 from chromeball.synthetic.assets import Assets
 from chromeball.synthetic.photos import clear_viewpoint, random_scene
 from chromeball.synthetic.renderer import Renderer

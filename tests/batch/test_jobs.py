@@ -7,7 +7,7 @@ from PIL import Image
 from chromeball import ChromeballError, Probe, save_preview
 from chromeball.batch.jobs import Listing
 from chromeball.files.hdr import write_hdr
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from chromeball import Camera, Probe
 from chromeball.light.frame import angle_between, directions, spot
 from chromeball.light.shading import irradiance
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 
 CAMERA = Camera(60, 4 / 3, pitch_degrees=-25, roll_degrees=8, height_metres=1.7)
 SUN = F.normalize(torch.tensor([-0.6, 0.7, -0.35]), dim=0)

@@ -18,7 +18,7 @@ from chromeball.files.hdr import read_hdr
 from chromeball.files.marks import is_output
 from chromeball.light.frame import energy
 from chromeball.light.harmonics import sh_irradiance
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 from tests.exports.chart import AWKWARD, CAMERA, PATCHES, SUN, SUN_IRRADIANCE, chart, degrees, patch_error
 from tests.programs import node_package, program
 

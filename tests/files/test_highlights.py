@@ -20,7 +20,7 @@ from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import srgb_to_linear
 from chromeball.light.frame import directions, energy, lookup
 from chromeball.probe.preview import preview
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 from tests.files.samples import ISO, STORED, app2, display_p3, dng, iso, jpeg, two_jpegs, ultra_hdr, xmp
 
 GREY = float(srgb_to_linear(torch.tensor(118 / 255)))

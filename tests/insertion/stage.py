@@ -7,7 +7,7 @@ import torch.nn.functional as F
 import chromeball
 from chromeball import Camera, Probe
 from chromeball.light.frame import spot
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 
 BACKDROP = 150
 

@@ -12,12 +12,12 @@ from scipy import ndimage
 
 import chromeball
 from chromeball import Camera, ChromeballError, Probe
-from chromeball.files.pictures import strips
 from chromeball.insertion.layers import Layer
 from chromeball.insertion.placement import Window
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear
+from chromeball.light.fields import strips
 from chromeball.light.lights import Light
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 
 CAMERA = Camera(50, 4 / 3, -30)
 SUN = Light((0.8, 0.6, 0), (3, 2.7, 2.4), 0.53).rotated(CAMERA.to_level().T)

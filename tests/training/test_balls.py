@@ -26,7 +26,7 @@ from chromeball.light.frame import directions, resize, turn
 from chromeball.models import table
 from chromeball.models.loading import load_model
 from chromeball.models.lora import LoraSwitch, read_lora
-from chromeball.probe.probe import Record
+from chromeball.probe.record import Record
 from chromeball.training.balls.recipe import BallRecipe, add_lora, lora_tensors, loss_mask
 from chromeball.training.balls.settings import ExposureTraining, TurboTraining
 from chromeball.training.balls.staging import centred

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from chromeball.errors import ChromeballError, require, require_extra
 from chromeball.files.clips import is_clip
 from chromeball.files.hashes import digest
-from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.marks import is_output
 from chromeball.files.photos import PHOTO_SUFFIXES
 from chromeball.files.pictures import PICTURE_SUFFIXES
 from chromeball.files.sequences import is_pattern, sequence_stem
-from chromeball.files.signatures import CLIP_SUFFIXES
+from chromeball.files.signatures import CLIP_SUFFIXES, HDR_SUFFIXES
 from chromeball.files.walk import find_all, walk
 from chromeball.probe.header import read_record
 from chromeball.probe.probe import preview_path

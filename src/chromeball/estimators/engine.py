@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol, TypeVar
 
-from chromeball.files.photos import Photo, PhotoSource
+from chromeball.files.inputs import PhotoSource
+from chromeball.files.photos import Photo
 from chromeball.finish.evidence import Evidence
 
 Position = tuple[float, float]

@@ -20,8 +20,8 @@ from chromeball.estimators.shots import open_clip, survey_shots
 from chromeball.estimators.survey import Survey
 from chromeball.estimators.together import survey_photos
 from chromeball.files.clips import is_clip
-from chromeball.files.inputs import is_one_photo, label, rereadable
-from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, report_border
+from chromeball.files.inputs import PhotoSource, is_one_photo, label, rereadable
+from chromeball.files.photos import Photo, check_not_panorama, report_border
 from chromeball.finish.evidence import Evidence
 from chromeball.finish.framing import for_whole_file
 from chromeball.finish.merging import finish_views
@@ -30,7 +30,8 @@ from chromeball.finish.solar import locate_sun
 from chromeball.models.devices import GB, choose_device, describe, free_memory, without_autocast
 from chromeball.probe.editing import edited_estimate
 from chromeball.probe.edits import Edits, EditsBesideFov
-from chromeball.probe.probe import Probe, Record
+from chromeball.probe.probe import Probe
+from chromeball.probe.record import Record
 from chromeball.progress import log, track
 
 TURBO_NEEDS = 7 * GB

@@ -11,7 +11,7 @@ from chromeball.checks import check_ranges, require_text, use_plain_numbers
 from chromeball.errors import require
 
 if TYPE_CHECKING:
-    from chromeball.files.photos import PhotoSource
+    from chromeball.files.inputs import PhotoSource
 
 Method = Literal["auto", "instant", "turbo", "single", "iterative", "turbo-sdedit", "turbo-pred", "shading"]
 REDRAWING_METHODS = ("iterative", "turbo-sdedit", "turbo-pred")

@@ -15,11 +15,11 @@ from torch import Tensor
 from chromeball.errors import PhotoError, require
 from chromeball.estimators.engine import Position
 from chromeball.estimators.settings import CENTRE, Settings
-from chromeball.files.photos import Photo, PhotoSource
-from chromeball.files.pictures import strips
+from chromeball.files.inputs import PhotoSource
+from chromeball.files.photos import Photo
 from chromeball.files.subjects import read_subject
 from chromeball.finish.evidence import Evidence
-from chromeball.light.fields import enlarged
+from chromeball.light.fields import enlarged, strips
 from chromeball.light.frame import angles, directions, lookup, resize, solid_angles
 from chromeball.light.shading import cosine_transport
 from chromeball.models.fetch import fetch

@@ -16,8 +16,9 @@ from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.instant.engine import InstantEngine
 from chromeball.estimators.settings import CENTRE, Settings, check_exposures, check_fov, check_width
 from chromeball.estimators.two_sides import find_second_side, merge_sides
+from chromeball.files.inputs import PhotoSource
 from chromeball.files.outputs import read_recipe
-from chromeball.files.photos import Photo, PhotoSource, check_not_panorama, read_photo
+from chromeball.files.photos import Photo, check_not_panorama, read_photo
 from chromeball.files.pictures import PICTURE_SUFFIXES, to_tensor
 from chromeball.finish.finish import finish as finish_map
 from chromeball.finish.framing import for_whole_file
@@ -25,7 +26,8 @@ from chromeball.light.ball import BallView
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.models.devices import choose_device
 from chromeball.parallel.prefetch import prefetch_map
-from chromeball.probe.probe import Probe, Record
+from chromeball.probe.probe import Probe
+from chromeball.probe.record import Record
 from chromeball.progress import log
 
 _LABELLED = re.compile(r"(?P<scene>.*)_ev(?P<ev>[-+]?\d+(?:\.\d+)?)", re.DOTALL)

@@ -20,7 +20,8 @@ from chromeball.estimators.settings import EstimatorOptions, Method, Settings
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.evaluation.scoring import errors, light
 from chromeball.files.hashes import content_hash
-from chromeball.files.photos import Photo, PhotoSource
+from chromeball.files.inputs import PhotoSource
+from chromeball.files.photos import Photo
 from chromeball.models.devices import GB, describe
 from chromeball.probe.probe import Probe
 from chromeball.progress import complain, track

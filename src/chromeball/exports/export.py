@@ -17,9 +17,10 @@ from chromeball.exports.ground import ground_albedo
 from chromeball.exports.scene import ExportScene, Frame
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
+from chromeball.files.inputs import PhotoSource
 from chromeball.files.numbering import side_stem
 from chromeball.files.outputs import Destination, names_a_folder
-from chromeball.files.photos import Photo, PhotoSource, fitted_size
+from chromeball.files.photos import Photo, fitted_size
 from chromeball.files.plates import Plate, read_plate
 from chromeball.files.png_writing import png_bytes
 from chromeball.light.camera import Camera

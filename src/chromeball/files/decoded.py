@@ -12,9 +12,10 @@ from torch import Tensor
 
 from chromeball.files.exif import Tags
 from chromeball.files.gain_maps import GainMap
-from chromeball.files.pictures import strips, to_eight_bits, to_image
+from chromeball.files.pictures import to_eight_bits, to_image
 from chromeball.light import colour
 from chromeball.light.exposure import percentile
+from chromeball.light.fields import strips
 
 GAIN_MAP_SIDE = 1000
 """The least longer side at which a gain map is applied. Averaged sooner, a small lamp would lose its gain."""

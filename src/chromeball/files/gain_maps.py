@@ -19,9 +19,10 @@ from torch import Tensor
 
 from chromeball.errors import cause
 from chromeball.files.exif import Tags
-from chromeball.files.pictures import DAMAGE, orientation_of, profile_primaries, strips, to_tensor, upright
+from chromeball.files.pictures import DAMAGE, orientation_of, profile_primaries, to_tensor, upright
 from chromeball.files.sources import JPEG_BULK, check_size
 from chromeball.light.colour import REC709, SRGB_LEVELS, to_rec709
+from chromeball.light.fields import strips
 from chromeball.progress import log
 
 _ISO = b"urn:iso:std:iso:ts:21496:-1\0"

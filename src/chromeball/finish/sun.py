@@ -21,8 +21,8 @@ from chromeball.finish.sun_candidate import SunCandidate, blob_rows, find_candid
 from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.frame import enlarge, lookup
-from chromeball.light.lights import SUN_DEGREES, Light
-from chromeball.light.measures import received
+from chromeball.light.lights import Light
+from chromeball.light.measures import SUN_DEGREES, received
 
 Prior = Mapping[str, Sequence[float]]
 """Each feature's weights in the log odds of a sun, and in that sun's log strength, redness and blueness."""

@@ -12,7 +12,8 @@ from chromeball.light.colour import luminance
 from chromeball.probe.editing import light_for
 from chromeball.probe.edits import Edits
 from chromeball.probe.lighting import level, resize, shares_camera
-from chromeball.probe.probe import Probe, Record
+from chromeball.probe.probe import Probe
+from chromeball.probe.record import Record
 from chromeball.probe.summary import announce
 from chromeball.progress import log
 

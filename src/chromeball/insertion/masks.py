@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.passes import label, read_matte
-from chromeball.files.photos import PhotoSource
+from chromeball.files.inputs import PhotoSource, label
+from chromeball.files.passes import read_matte
 from chromeball.files.plates import Plate
 from chromeball.light.frame import sample
 

@@ -17,11 +17,11 @@ from chromeball.checks import finite, finite_tuple
 from chromeball.errors import require
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between, directions, energy, resize, solid_angles, texel_direction
+from chromeball.light.measures import SUN_DEGREES
 from chromeball.light.shading import cosine_transport, shade
 
 Triple = tuple[float, float, float]
 
-SUN_DEGREES = 0.53
 TOLERANCE = 0.018
 """The most that all lights together may change irradiance, as a share of its peak."""
 _HEIGHT = 64

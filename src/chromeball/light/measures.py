@@ -13,7 +13,7 @@ from chromeball.light.frame import directions, solid_angles
 from chromeball.light.shading import cosine_transport, shade
 
 SUN_DEGREES = 0.53
-"""The width of the real one."""
+"""The angular diameter of the real sun."""
 SUNNY_SHARE = 0.3
 """A scene is sunny when a source under 3 degrees wide gives more than this share of its peak irradiance."""
 

@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.passes import label, read_albedo, read_normals
-from chromeball.files.photos import PhotoSource
+from chromeball.files.inputs import PhotoSource, label
+from chromeball.files.passes import read_albedo, read_normals
 from chromeball.files.subjects import Subject
 from chromeball.models.marigold import Marigold
 from chromeball.models.table import MARIGOLD_ALBEDO, MARIGOLD_NORMALS, Checkpoint

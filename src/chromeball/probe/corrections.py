@@ -17,7 +17,8 @@ from chromeball.light.colour import luminance
 from chromeball.light.discs import energy_per_irradiance
 from chromeball.light.frame import angles, direction
 from chromeball.light.lens import refocus_rays
-from chromeball.light.lights import SUN_DEGREES, Light
+from chromeball.light.lights import Light
+from chromeball.light.measures import SUN_DEGREES
 from chromeball.light.rotation import yaw
 from chromeball.light.shadow_match import in_shade, matching_irradiance
 from chromeball.light.temperature import black_body

@@ -8,10 +8,9 @@ from typing import Unpack
 
 from chromeball.errors import require
 from chromeball.files.hashes import content_hash
-from chromeball.files.inputs import rereadable
+from chromeball.files.inputs import PhotoSource, rereadable
 from chromeball.files.numbering import move_aside
 from chromeball.files.outputs import Destination, Status, names_a_folder, status_of
-from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.camera import Camera
 from chromeball.probe.clicks import shadow_contrast

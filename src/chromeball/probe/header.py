@@ -9,7 +9,8 @@ from typing import Any
 
 from chromeball.checks import finite
 from chromeball.errors import ChromeballError, cause, require
-from chromeball.files.hdr import HDR_SUFFIXES, read_attribute
+from chromeball.files.hdr import read_attribute
+from chromeball.files.signatures import HDR_SUFFIXES
 from chromeball.light.camera import Camera
 from chromeball.light.lights import Light
 from chromeball.probe.edits import Edits

@@ -8,8 +8,9 @@ from pathlib import Path
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
+from chromeball.files.inputs import PhotoSource
 from chromeball.files.outputs import save_png
-from chromeball.files.photos import Photo, PhotoSource, read_photo
+from chromeball.files.photos import Photo, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.light.ball import BallView, disc
 from chromeball.light.colour import linear_to_srgb, to_bytes

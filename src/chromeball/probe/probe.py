@@ -17,11 +17,13 @@ from torch import Tensor
 from chromeball.checks import finite
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.files.hashes import array_crc32, content_hash
-from chromeball.files.hdr import HDR_SUFFIXES, TIFF_SUFFIXES, oiio_name, read_attribute, read_hdr, write_hdr
+from chromeball.files.hdr import TIFF_SUFFIXES, read_attribute, read_hdr, write_hdr
 from chromeball.files.marks import BLANK_MARK, Role
+from chromeball.files.openimageio import oiio_name
 from chromeball.files.outputs import Destination
 from chromeball.files.panoramas import check_seam
 from chromeball.files.photos import Photo
+from chromeball.files.signatures import HDR_SUFFIXES
 from chromeball.light.camera import Camera
 from chromeball.light.discs import add_light, remove_light
 from chromeball.light.lights import Light

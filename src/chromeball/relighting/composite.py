@@ -9,11 +9,10 @@ from PIL import Image
 from torch import Tensor
 
 from chromeball.errors import ChromeballError
-from chromeball.files.passes import label
-from chromeball.files.photos import PhotoSource
-from chromeball.files.pictures import strips
+from chromeball.files.inputs import PhotoSource, label
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import EmptyMatte, Subject, read_subject
+from chromeball.light.fields import strips
 from chromeball.relighting.conditions import cover
 
 Rows = Callable[[slice], Tensor]

@@ -7,10 +7,10 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from chromeball.files.pictures import strips, to_image, to_tensor
+from chromeball.files.pictures import to_image, to_tensor
 from chromeball.light.camera import pixel_centres
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_bytes
-from chromeball.light.fields import average
+from chromeball.light.fields import average, strips
 from chromeball.light.shading import irradiance
 from chromeball.relighting.settings import Side, Size
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from chromeball.files.passes import label
-from chromeball.files.photos import PhotoSource
+from chromeball.files.inputs import PhotoSource, label
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject, read_subject
 from chromeball.models.surfaces import Passes, read_passes

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from chromeball.errors import require
-from chromeball.files.inputs import as_array
-from chromeball.files.photos import PhotoSource, read_photo
+from chromeball.files.inputs import PhotoSource, as_array
+from chromeball.files.photos import read_photo
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject, as_subject, read_subject
 from chromeball.relighting.composite import blank, fill

@@ -3,7 +3,7 @@
 import os
 from typing import TypedDict
 
-from chromeball.files.photos import PhotoSource
+from chromeball.files.inputs import PhotoSource
 from chromeball.probe.probe import Probe
 from chromeball.relighting.settings import AnySide, MethodName, Model, Size, SurfaceModel
 

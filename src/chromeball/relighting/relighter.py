@@ -12,9 +12,8 @@ import numpy as np
 
 from chromeball.checks import require_text
 from chromeball.errors import require
-from chromeball.files.inputs import rereadable
+from chromeball.files.inputs import PhotoSource, rereadable
 from chromeball.files.outputs import Recipe, describe_input
-from chromeball.files.photos import PhotoSource
 from chromeball.files.plates import Plate
 from chromeball.files.subjects import Subject
 from chromeball.models.devices import choose_device

@@ -19,7 +19,6 @@ from chromeball.training.dataset import INDEX_KEYS, MANIFEST, MANIFEST_KEYS, rea
 from chromeball.training.records import differences, read_record, remove_partials, seed_from, write_record
 from chromeball.training.samples import END, Sample, pack
 
-__all__ = ["DatasetSource", "Maker", "Sample", "build_dataset", "check_folder"]
 _OTHER_SOURCES = "sources (none may be added, renamed or removed, not even a skipped one)"
 
 

@@ -15,8 +15,8 @@ from chromeball.estimators.instant.heads import backbone_for, head_format, head_
 from chromeball.estimators.instant.inputs import input_size
 from chromeball.estimators.instant.model import InstantModel
 from chromeball.estimators.settings import CENTRE, Settings
-from chromeball.files.inputs import rereadable
-from chromeball.files.photos import Photo, PhotoSource, read_photo
+from chromeball.files.inputs import PhotoSource, rereadable
+from chromeball.files.photos import Photo, read_photo
 from chromeball.finish.evidence import Evidence
 from chromeball.models.dinov2 import Dinov2
 from chromeball.models.fetch import fetch

@@ -22,7 +22,8 @@ from chromeball.estimators.painted.recipes import RECIPES, PaintJob
 from chromeball.estimators.painted.rounds import SavedRounds, fingerprint
 from chromeball.estimators.painted.setup import load_painter
 from chromeball.estimators.settings import CENTRE, Settings, ball_label
-from chromeball.files.photos import Photo, PhotoSource, read_photo
+from chromeball.files.inputs import PhotoSource
+from chromeball.files.photos import Photo, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView

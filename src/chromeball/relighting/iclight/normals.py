@@ -8,12 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.errors import require
-from chromeball.files.passes import label
-from chromeball.files.photos import PhotoSource
-from chromeball.files.pictures import strips, to_image, to_tensor
+from chromeball.files.inputs import PhotoSource, label
+from chromeball.files.pictures import to_image, to_tensor
 from chromeball.files.subjects import Subject, read_subject
 from chromeball.light.colour import to_bytes
-from chromeball.light.fields import enlarged
+from chromeball.light.fields import enlarged, strips
 from chromeball.relighting.conditions import cover, truncated
 from chromeball.relighting.settings import Side
 

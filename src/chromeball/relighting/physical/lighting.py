@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from chromeball.light.camera import Camera
 from chromeball.light.frame import energy
 from chromeball.light.lights import Light
-from chromeball.probe.probe import Probe, Record
+from chromeball.probe.probe import Probe
+from chromeball.probe.record import Record
 from chromeball.relighting.settings import AnySide
 
 FILL = 0.3

@@ -9,11 +9,11 @@ from torch import Tensor
 from chromeball.estimators.instant.scene import scene_maps
 from chromeball.files.borders import Box
 from chromeball.files.photos import Photo
-from chromeball.files.pictures import strips, to_image
+from chromeball.files.pictures import to_image
 from chromeball.files.plates import Plate
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import linear_to_srgb, to_bytes
-from chromeball.light.fields import enlarged
+from chromeball.light.fields import enlarged, strips
 from chromeball.light.lights import Light
 from chromeball.light.rotation import rotate
 from chromeball.probe.lighting import camera_for, find_lights, has_camera, resize, shares_camera

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from chromeball.diffusion.autoencoder import Autoencoder
 from chromeball.diffusion.loop import Schedule, denoise
 from chromeball.errors import require
+from chromeball.estimators.shading import SIDE
 from chromeball.models.table import SD15, Checkpoint
 from chromeball.relighting.conditions import GREY
-from chromeball.relighting.trained.maps import SIDE
 
 TOKENS = 3
 

@@ -23,7 +23,8 @@ from chromeball.training.balls.duplicates import find_duplicates, read_panorama
 from chromeball.training.balls.settings import CropOptions, Crops
 from chromeball.training.balls.sources import Paths, gather
 from chromeball.training.balls.staging import centred, tone_mapped
-from chromeball.training.shards import DatasetSource, Sample, build_dataset
+from chromeball.training.samples import Sample
+from chromeball.training.shards import DatasetSource, build_dataset
 
 _SAMPLES_PER_SHARD = 128
 

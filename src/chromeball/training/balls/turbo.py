@@ -24,7 +24,8 @@ from chromeball.parallel.options import ParallelOptions
 from chromeball.progress import log
 from chromeball.training.balls.sources import Paths, gather, take_evenly
 from chromeball.training.balls.staging import tone_mapped
-from chromeball.training.shards import DatasetSource, Sample, build_dataset, check_folder
+from chromeball.training.samples import Sample
+from chromeball.training.shards import DatasetSource, build_dataset, check_folder
 
 _OF_THE_MAP = {"width", "finish"}
 _CHECKPOINTS = ("base", "controlnet", "exposure_lora")

@@ -26,7 +26,8 @@ from chromeball.training.pairs.photos import ModelError, Photos
 from chromeball.training.pairs.settings import Pairing
 from chromeball.training.pairs.sheet import contact_sheet
 from chromeball.training.records import seed_from
-from chromeball.training.shards import DatasetSource, Sample, build_dataset, check_folder
+from chromeball.training.samples import Sample
+from chromeball.training.shards import DatasetSource, build_dataset, check_folder
 
 KIND = "relight"
 SHEET = "contact-sheet.png"

@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from chromeball.errors import require
-from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.marks import is_output
 from chromeball.files.photos import PHOTO_SUFFIXES
+from chromeball.files.signatures import HDR_SUFFIXES
 from chromeball.files.walk import PASS_ROLES, walk
 from chromeball.progress import log
 
