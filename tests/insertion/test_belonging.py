@@ -127,7 +127,7 @@ def test_by_default_it_stands_on_open_ground_and_says_where(scene, side, caplog)
     with caplog.at_level(logging.INFO, "chromeball"):
         result = insert(scene(things=things), "balls", at=None, size=None)
     across, down = result.recipe["at"]
-    assert f"pixel {across:g} {down:g} and is {result.recipe['size']:g} m" in caplog.text
+    assert f"pixel {across:g},{down:g} and is {result.recipe['size']:g} m" in caplog.text
     assert (result.pixels == scene(things=things))[things > 0].all()
     again = insert(scene(things=things), "balls", at=(across, down), size=result.recipe["size"])
     np.testing.assert_array_equal(again.pixels, result.pixels)
@@ -138,7 +138,7 @@ def test_by_default_it_stands_in_the_sun(scene):
 
 
 def test_without_support_it_asks_for_a_place(scene):
-    with pytest.raises(ChromeballError, match=r"no open ground.*--at X Y.*200x150"):
+    with pytest.raises(ChromeballError, match=r"no open ground.*--at X,Y.*200x150"):
         insert(scene(things=1 - box(slice(0, 6))), at=None, size=None)
 
 

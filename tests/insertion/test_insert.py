@@ -1,4 +1,5 @@
 import functools
+import logging
 import sys
 
 import numpy as np
@@ -13,9 +14,10 @@ from chromeball import Camera, ChromeballError, Probe
 from chromeball.files.hdr import read_hdr, write_hdr
 from chromeball.files.marks import is_output
 from chromeball.files.outputs import read_recipe
-from chromeball.insertion import tracer
+from chromeball.insertion.placement import Window
 from chromeball.light.frame import spot
 from chromeball.probe.probe import Record
+from chromeball.synthetic.example import example_photo
 
 SKY = Probe(np.ones((8, 16, 3)), Camera(60, 4 / 3, -20), Record(method="test"))
 GREY = np.full((90, 120, 3), 150, np.uint8)
@@ -72,12 +74,10 @@ def test_only_a_probe_from_elsewhere_is_exposed_to_the_photo():
 
 
 def test_a_larger_photo_adds_only_the_object_s_own_pixels(monkeypatch):
-    cells, trace = [], tracer.World.trace
-    monkeypatch.setattr(
-        tracer.World, "trace", lambda *given: cells.append(given[2].columns * given[2].rows) or trace(*given)
-    )
+    cells, centres = [], Window.centres
+    monkeypatch.setattr(Window, "centres", lambda window: cells.append(window.columns * window.rows) or centres(window))
     insert(np.full((1500, 2000, 3), 150, np.uint8), size=0.1)
-    assert sum(cells) < 0.02 * 1500 * 2000
+    assert 0 < sum(cells) < 0.02 * 1500 * 2000
 
 
 def test_a_profile_and_orientation_are_kept(tmp_path):
@@ -223,3 +223,35 @@ def test_the_command_needs_only_a_photo(tmp_path, run):
     assert (status, output) == (0, f"{tmp_path / 'a_insert.png'}\n")
     before, after = (np.array(Image.open(tmp_path / name)) for name in ("a.png", "a_insert.png"))
     assert 0.02 < (before != after).any(-1).mean() < 0.6
+
+
+def test_a_point_is_spelled_with_a_comma_or_a_space(tmp_path, run):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    SKY.save(tmp_path / "sky.exr")
+    options = "--probe", tmp_path / "sky.exr", "--object", "chrome", "--quality", "draft", "--plane"
+    for point in (["--at", "60,70.5"], ["--at", "60", "70.5"], ["--at", "60,", "70.5"], ["--at=60,70.5"]):
+        assert "pixel 60,70.5 " in run("insert", *point, tmp_path / "a.png", *options)[2]
+    status, _, messages = run("insert", tmp_path / "a.png", "--at", "60", *options)
+    assert status and "--at takes two numbers" in messages
+
+
+def test_its_light_is_that_of_estimate_unless_a_corrected_probe_lies_beside_the_photo(tmp_path, run, caplog):
+    photo, probe = tmp_path / "a.png", tmp_path / "a.exr"
+    example_photo(96).save(photo)
+
+    def inserted(probe=None, **options):
+        return insert(photo, "chrome", probe, expose=None, at=(48, 64), **options).pixels
+
+    estimated = inserted()
+    assert run("estimate", photo)[0] == 0
+    np.testing.assert_array_equal(inserted(probe), estimated)
+
+    chromeball.edit(probe, turn=90)
+    with caplog.at_level(logging.INFO, "chromeball"):
+        corrected = inserted()
+    assert "using the corrected probe a.exr" in caplog.text and (corrected != estimated).any()
+    np.testing.assert_array_equal(corrected, inserted(probe))
+    np.testing.assert_array_equal(inserted(method="instant"), estimated)
+
+    example_photo(96).save(photo, compress_level=0)  # another file of the same name
+    np.testing.assert_array_equal(inserted(), estimated)

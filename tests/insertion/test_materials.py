@@ -70,7 +70,8 @@ def test_vertex_colours_multiply_a_texture(tmp_path):
 def test_emission_shows_in_the_dark_on_its_own_coordinates(tmp_path):
     gltf = Gltf()
     glow = {"emissiveTexture": gltf.texture(QUARTERS, texCoord=1), "emissiveFactor": [1, 1, 1]}
-    gltf.mesh(painted(gltf.texture(QUARTERS), **glow), TEXCOORD_1=1 - CARD_UV)
+    dark = gltf.texture(QUARTERS // 16)  # or it would reflect the ground that it lights
+    gltf.mesh(painted(dark, **glow), TEXCOORD_1=1 - CARD_UV)
     picture = front_view(gltf.save(tmp_path), probe=sky(1e-4))
     np.testing.assert_allclose(picture[8::16, 8::16], [[WHITE, BLUE], [GREEN, RED]], atol=8)
 

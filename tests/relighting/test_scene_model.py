@@ -77,7 +77,7 @@ def test_the_command_stands_it_in_a_background_and_says_how(ball, tmp_path, run)
     changed = (np.asarray(Image.open(output.strip())) != np.asarray(background)).any(-1)
     assert 0.005 < changed.mean() < 0.4
     placed = "--at", 300, 400, "--size", 0.5, "--light", "back", "-o", tmp_path / "back.exr"
-    assert "--at 300 400" in run("relight", *arguments, *placed)[2] and (tmp_path / "back.exr").exists()
+    assert "--at 300,400" in run("relight", *arguments, *placed)[2] and (tmp_path / "back.exr").exists()
 
 
 @pytest.mark.parametrize(

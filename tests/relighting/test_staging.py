@@ -54,7 +54,7 @@ def test_it_stands_at_the_given_pixel_and_scale_and_says_so(ground, caplog):
         picture = stand(at=(100, 140), scale=0.5)
     assert picture.size == SIZE and picture.pixels.dtype == np.uint8
     assert red_box(picture) == pytest.approx((88, 116, 112, 140), abs=1)
-    assert "--at 100 140 --scale 0.5" in caplog.text and picture.recipe["at"] == [100, 140]
+    assert "--at 100,140 --scale 0.5" in caplog.text and picture.recipe["at"] == [100, 140]
     assert np.array_equal(picture.pixels[:60], GREY[:60])
 
 

@@ -25,7 +25,7 @@ from chromeball.cli import (
     unwrap,
     verify,
 )
-from chromeball.cli.options import lists_last
+from chromeball.cli.options import joined_points, lists_last
 from chromeball.cli.process import own_process
 from chromeball.errors import ChromeballError, cause, explain_out_of_memory
 from chromeball.progress import log
@@ -95,7 +95,7 @@ def _run(arguments: list[str]) -> int:
     log.setLevel(logging.INFO)
     try:
         with explain_out_of_memory("close other programs, or ask for less, as with a smaller --width or --size"):
-            status = app(lists_last(arguments))
+            status = app(lists_last(joined_points(arguments)))
     except ChromeballError as error:
         log.error("error: %s", error)
         status = 1

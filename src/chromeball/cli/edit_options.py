@@ -41,11 +41,14 @@ def _in_threes(pairs: tuple[Pair, ...]) -> list[tuple[Pair, ...]]:
     return [pairs[start : start + 3] for start in range(0, len(pairs), 3)]
 
 
+Point = Annotated[Pair | None, _spelled("X,Y", _first)]
+
+
 @Parameter(name="*", group="Corrections (points are X,Y in pixels of the upright photo)")
 @dataclass(frozen=True, kw_only=True)
 class Corrections(Edits):
     key: Annotated[Pair | None, _spelled("AZIMUTH,ELEVATION", _first)] = None
-    key_at: Annotated[Pair | None, _spelled("X,Y", _first)] = None
+    key_at: Point = None
     shadow: Annotated[list[Shadow] | None, _spelled("FOOT TIP SHADOW_TIP", _in_threes)] = None
     match_shadow: Annotated[tuple[Pair, Pair] | None, _spelled("LIT SHADED", tuple)] = None
     horizon: Annotated[tuple[Pair, Pair] | None, _spelled("X,Y X,Y", tuple)] = None

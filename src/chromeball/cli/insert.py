@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import chromeball
-from chromeball.cli.edit_options import Corrections, edit_keywords
+from chromeball.cli.edit_options import Corrections, Point, edit_keywords
 from chromeball.cli.options import Output
 from chromeball.estimators.settings import Method
 
@@ -16,7 +16,7 @@ def insert(
     object: str = "balls",
     probe: Path | None = None,
     output: Output = None,
-    at: tuple[float, float] | None = None,
+    at: Point = None,
     size: float | None = None,
     spin: float = 0.0,
     up: Literal["y", "z"] = "y",
@@ -42,38 +42,45 @@ def insert(
         The object to insert: a .glb, .gltf, .obj, .ply or .stl file. The words chrome, grey and glass give
         one ball, and balls gives all three.
     probe
-        The light: a probe, or any 2:1 panorama. By default it is estimated from the photo.
+        The probe, or any 2:1 panorama, that lights the object. By default, the photo's own corrected probe if
+        one lies beside it, and otherwise a new estimate.
     output
         The .png or .jpg file, or the folder, to save to. By default, NAME_insert.png beside the photo, or
         NAME_insert.exr for a linear photo.
     at
-        The pixel to stand on, as X Y from the top left. By default, open ground or a table near the middle.
+        Stand the object on this pixel, counted from the photo's top left. By default it stands on open ground
+        or a table near the middle.
     size
-        The object's longest side, or a ball's diameter, in metres. By default it suits the picture.
+        Scale the object's longest side, or a ball's diameter, to this many metres. By default its size suits
+        the picture.
     spin
         Spin the object by this many degrees, anticlockwise from above.
     up
         The axis that points up in the mesh's file.
     expose
-        Match the light's brightness to the photo. By default, only if the probe was not made from it.
+        Match the light's brightness to the photo. By default this is done only for a probe that was not made
+        from this photo.
     holdout
-        A mask of the photo that is white where something is in front of the object.
+        Hide the object and its shadow where this mask of the photo is white, for things that are in front.
     passes
-        A folder for the object, matte, shadow, reflection and plate, as linear EXR layers.
+        Also write the object, matte, shadow, reflection and plate to this folder, as linear EXR layers.
     clean
         Keep the object sharp and smooth. By default it takes on the photo's softness and grain.
     plane
         Take the whole photo for bare ground. By default, shadows keep to the ground and match the photo's own.
     quality
-        How many rays to trace.
+        Trade time for less noise and finer shadows: draft is a preview, and best takes several times as long
+        as normal.
     method
-        The method that estimates the light if there is no --probe.
+        Estimate the light by this method, unless --probe gives it. Any but auto passes over a probe that lies
+        beside the photo.
     device
         The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
     models
         A folder of models in OWNER/NAME subfolders, which are used in place of downloads.
     force
-        Replace any file that is in the way.
+        Replace any file that is in the way. By default an earlier result moves aside, and any other file is
+        kept.
     """
     result = chromeball.insert(
         photo,

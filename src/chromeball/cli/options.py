@@ -74,6 +74,18 @@ def lists_last(arguments: Sequence[str]) -> list[str]:
     return [*rest, *lists, *arguments[end:]]
 
 
+def joined_points(arguments: Sequence[str]) -> list[str]:
+    """Respells `--at X Y` as `--at X,Y`."""
+    joined: list[str] = []
+    for word in arguments:
+        follows_x = joined[-2:-1] == ["--at"] and _NUMBERS.fullmatch(joined[-1]) and "," not in joined[-1].rstrip(",")
+        if follows_x and _NUMBERS.fullmatch(word):
+            joined[-1] = f"{joined[-1].rstrip(',')},{word}"
+        else:
+            joined += word.split("=", 1) if word.startswith("--at=") else [word]
+    return joined
+
+
 def keywords(options: Options | None) -> dict[str, Any]:
     """Those that the user set, for the Python API."""
     return {name: getattr(options, name) for name in options.changed()} if options else {}

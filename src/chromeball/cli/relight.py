@@ -5,6 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import chromeball
+from chromeball.cli.edit_options import Point
 from chromeball.cli.options import Loading, Output
 from chromeball.relighting.settings import RelightSettings
 
@@ -13,6 +14,7 @@ from chromeball.relighting.settings import RelightSettings
 @dataclass(frozen=True, kw_only=True)
 class Options(RelightSettings):
     size: str | None = None
+    at: Point = None
     background: Path | None = None
     probe: Path | None = None
     checkpoint: Path | None = None

@@ -1,17 +1,23 @@
-"""Our materials as Mitsuba's BSDFs.
+"""Our materials as Mitsuba's BSDFs, in three roles.
 
-A stand-in is the object as the ground sees it. Its reflections are blurred, since sharp ones would speckle the ground,
-and its glass lets light straight through, since a path from the ground almost never finds a sun through a lens.
+| Role | Is the object as |
+|---|---|
+| seen | The camera sees it |
+| stand-in | The ground sees it. Sharp reflections would speckle the ground, so they are blurred |
+| blocker | Light on its way to the ground meets it. It reflects nothing |
+
+In the last two, glass lets light straight through, as paths almost never find a sun through a lens.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import mitsuba as mi
 from torch import Tensor
 
-from chromeball.insertion.objects import GLASS_IOR, Part, PbrMaterial, matched
+from chromeball.insertion.objects import Part, PbrMaterial, matched
 
 Plugin = dict[str, Any]
+Role = Literal["seen", "stand-in", "blocker"]
 
 VERTEX_PREFIX = "vertex_"
 _LEAST_ROUGHNESS, _STAND_IN_ROUGHNESS = 0.05, 0.4
@@ -19,24 +25,14 @@ _CLEAR_ROUGHNESS, _CLEAR_COLOUR = 0.2, 0.7
 """Thin glass that is smoother and paler than these shows the photo itself."""
 _THROUGH_SOLID_GLASS = 0.75
 """The share of light that stays in a solid's shadow, for each face that it crosses. The rest is bent away."""
-_BALLS: dict[str, Plugin] = {
-    "chrome": {"type": "conductor", "material": "none"},
-    "grey": {"type": "diffuse", "reflectance": 0.18},
-    "glass": {"type": "dielectric", "int_ior": GLASS_IOR, "ext_ior": 1.0},
-}
-_BALL_STAND_INS = _BALLS | {
-    "chrome": {"type": "roughconductor", "material": "none", "distribution": "ggx", "alpha": 0.25},
-    "glass": {"type": "diffuse", "reflectance": 0.09},  # what it reflects; `caustics` gives what passes through
-}
+BLACK: Plugin = {"type": "conductor", "specular_reflectance": 0.0}
+"""Paths end at it. As it is a mirror, they do not first look for a light."""
 
 
-def ball_bsdf(material: str, stand_in: bool) -> Plugin:
-    return (_BALL_STAND_INS if stand_in else _BALLS)[material]
-
-
-def part_bsdf(part: Part, stand_in: bool) -> Plugin:
-    material = part.material
-    bsdf = _opaque(part, _STAND_IN_ROUGHNESS if stand_in else _LEAST_ROUGHNESS)
+def part_bsdf(part: Part, role: Role) -> Plugin:
+    """The material of a `part`, in one of the roles above."""
+    material, stand_in = part.material, role != "seen"
+    bsdf = BLACK if role == "blocker" else _opaque(part, _STAND_IN_ROUGHNESS if stand_in else _LEAST_ROUGHNESS)
     if material.transmission is not None:
         share = material.transmission
         if material.metalness is not None:

@@ -48,11 +48,11 @@ class Compositor:
 
     def change(self, strip: slice) -> LayerPatch | None:
         """In the ground's light, as a share of what the photo shows."""
-        return self._on_ground(self.rendering.changes, self.rendering.sun_shadows, strip)
+        return self._on_ground(self.rendering.soft_change, self.rendering.sun_shadows, strip)
 
     def reflected(self, strip: slice) -> LayerPatch | None:
         """The part of `change` that is light from the object."""
-        return self._on_ground(self.rendering.reflections, [], strip)
+        return self._on_ground(self.rendering.reflection, [], strip)
 
     def body(self, strip: slice) -> LayerPatch | None:
         """The object as premultiplied RGBA."""
@@ -68,11 +68,11 @@ class Compositor:
             cover = cover * (1 - self.holdout.patch(rows, patch.columns))
         return LayerPatch(patch.rows, patch.columns, torch.cat([colour * cover, cover], -1))
 
-    def _on_ground(self, layers: list[Layer], sun_shadows: list[Layer], strip: slice) -> LayerPatch | None:
+    def _on_ground(self, soft_layer: Layer, sun_shadows: list[Layer], strip: slice) -> LayerPatch | None:
         """The sum of some layers, which are rendered as if all the photo were sunlit ground."""
         soft, hard = (
             [patch for layer in each if (patch := layer.patch(strip, self.plate.size[0]))]
-            for each in (layers, sun_shadows)
+            for each in ([soft_layer], sun_shadows)
         )
         if not soft + hard:
             return None

@@ -95,9 +95,9 @@ def softened(rendering: Rendering, plate: Plate, white: float, foot_row: float) 
     if not plate.is_linear:  # or a sun's glint would flood the object
         colour, cover = body.values.split([3, 1], -1)
         body = replace(body, values=torch.cat([colour.minimum(2 * cover), cover], -1))
-    changes = [_blurred(layer, sigma) for layer in rendering.changes]
+    soft_change = _blurred(rendering.soft_change, sigma)
     sun_shadows = [_blurred(layer, sigma) for layer in rendering.sun_shadows]
-    return replace(rendering, body=_blurred(body, sigma), changes=changes, sun_shadows=sun_shadows)
+    return replace(rendering, body=_blurred(body, sigma), soft_change=soft_change, sun_shadows=sun_shadows)
 
 
 def _blurred(layer: Layer, sigma: float) -> Layer:

@@ -46,10 +46,14 @@ class Illumination:
         return Illumination(radiance * gain, [sun.scaled(gain) for sun in suns], sky * gain, white)
 
     @property
+    def on_open_ground(self) -> Tensor:
+        """The RGB irradiance from the sky and the suns."""
+        return on_level_ground(self.sky) + sum(map(on_level_ground, self.suns))
+
+    @property
     def sky_share(self) -> Tensor:
         """Of the light on open ground, in RGB."""
-        from_sky = on_level_ground(self.sky)
-        return from_sky / (from_sky + sum(map(on_level_ground, self.suns)))
+        return on_level_ground(self.sky) / self.on_open_ground
 
     def shaded(self, sunlit: float) -> "Illumination":
         """With only a share of its suns."""

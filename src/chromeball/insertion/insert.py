@@ -12,6 +12,7 @@ from chromeball.files.inputs import rereadable
 from chromeball.files.outputs import Destination
 from chromeball.files.photos import PhotoSource, check_not_panorama
 from chromeball.files.plates import Plate, read_plate
+from chromeball.insertion.beside import probe_beside
 from chromeball.insertion.composite import Compositor
 from chromeball.insertion.exposure import exposed_light
 from chromeball.insertion.film import measure_grain, softened
@@ -21,6 +22,7 @@ from chromeball.insertion.objects import BALLS, Shapes, extremes, row_of_balls
 from chromeball.insertion.passes import pass_files, save_passes
 from chromeball.insertion.placement import Viewpoint, choose_place, place
 from chromeball.insertion.quality import QUALITIES
+from chromeball.insertion.rendering import render
 from chromeball.insertion.shade import find_shade
 from chromeball.insertion.site import bare_plane, survey
 from chromeball.light.rotation import yaw
@@ -63,7 +65,8 @@ def insert(
         A `.glb`, `.gltf`, `.obj`, `.ply` or `.stl` file. `chrome`, `grey` and `glass` give one ball, and
         `balls` all three.
     probe
-        The light: a `Probe`, or the path of a probe or panorama. By default it is estimated from the photo.
+        The light: a `Probe`, or the path of a probe or panorama. By default, the photo's own corrected
+        probe if one lies beside its file, and otherwise what `estimate` gives.
     output
         A file or folder to save the picture to. By default it is not saved.
     at
@@ -89,7 +92,8 @@ def insert(
     quality
         How many rays to trace: `draft`, `normal` or `best`.
     method
-        The method that estimates the light if there is no `probe`; see `Settings.method`.
+        The method that estimates the light if there is no `probe`. Any but `auto` passes over a probe beside
+        the photo. See `Settings.method`.
     device
         The device that runs the models: cpu, cuda, cuda:N or mps. By default, the best one available.
     models
@@ -106,8 +110,6 @@ def insert(
         The composite, at the photo's own size and depth.
     """
     require_extra("inserting objects", "insert", *_EXTRA_MODULES)
-    from chromeball.insertion.rendering import render  # it imports Mitsuba
-
     require(quality in QUALITIES, f"the quality is one of {', '.join(QUALITIES)}, not {quality!r}")
     require(math.isfinite(spin), f"the object's spin must be a number of degrees, not {spin}")
     require(size is None or 0 < size < math.inf, f"the object's size must be above 0 metres, not {size}")
@@ -122,6 +124,8 @@ def insert(
     Destination(layer_files, {}, force).check()
     mask = None if holdout is None else read_holdout(holdout, plate.size)
     models = None if models is None else Path(models)
+    if probe is None and method == "auto" and isinstance(photo, str | os.PathLike):
+        probe = probe_beside(Path(photo), plate.photo)
     if probe is None:
         from chromeball.estimators.estimator import estimate  # slow to import
 
@@ -172,7 +176,7 @@ def insert(
 
 def _announce(view: Viewpoint, at: tuple[float, float]) -> None:
     log.info(
-        "the object stands at pixel %g %g and is %.3g m in size, seen from %g m up; --at and --size change that",
+        "the object stands at pixel %g,%g and is %.3g m in size, seen from %g m up; --at and --size change that",
         *at,
         view.metres,
         view.camera.height_metres,

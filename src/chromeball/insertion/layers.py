@@ -60,10 +60,10 @@ class Layer:
 class Rendering:
     body: Layer
     """The object, as premultiplied RGBA."""
-    changes: list[Layer]
-    """With `sun_shadows`, they add up to the relative change in the light on sunlit ground: -1 is black."""
+    soft_change: Layer
+    """With `sun_shadows`, it adds up to the relative change in the light on sunlit ground: -1 is black."""
     sun_shadows: list[Layer]
-    reflections: list[Layer]
-    """The part of `changes` that is light from the object."""
+    reflection: Layer
+    """The part of `soft_change` that is light from the object."""
     sunlit: float
     """The share of the sun that the object gets."""

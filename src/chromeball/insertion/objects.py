@@ -13,6 +13,7 @@ from chromeball.light.frame import directions
 Wrap = Literal["repeat", "clamp", "mirror"]
 
 GLASS_IOR = 1.5
+BALL_RADIUS = 0.5
 BALLS = {"balls": ("chrome", "grey", "glass"), "chrome": ("chrome",), "grey": ("grey",), "glass": ("glass",)}
 
 
@@ -56,6 +57,10 @@ class PbrMaterial:
     @property
     def is_solid_glass(self) -> bool:
         return self.solid and self.transmission is not None
+
+    @property
+    def lets_light_through(self) -> bool:
+        return self.opacity is not None or self.transmission is not None
 
     def values(self) -> dict[str, Tensor]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}

@@ -26,7 +26,7 @@ def pass_files(folder: Path, plate: Plate) -> list[Path]:
 def save_passes(compositor: Compositor, files: list[Path], recipe: Recipe, force: bool) -> None:
     """Call it before the compositor changes the plate. One layer is in memory at a time."""
     plate, rendering = compositor.plate, compositor.rendering
-    shaping = [layer.values for layer in (rendering.body, *rendering.changes, *rendering.sun_shadows)]
+    shaping = [layer.values for layer in (rendering.body, rendering.soft_change, *rendering.sun_shadows)]
     shaping += [compositor.holdout.values] if compositor.holdout else []
     content = digest([array_hash(values.numpy()) for values in shaping])
     origin = {"source": plate.photo.name, "sha256": plate.photo.sha256, "kind": "passes", "content": content}

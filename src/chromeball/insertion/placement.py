@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.errors import ChromeballError, require
@@ -53,6 +54,24 @@ class Viewpoint:
         """One unit in front of the camera."""
         return 2 * self.camera.half_extent[0] / self.size[0]
 
+    @property
+    def pixels_across_object(self) -> float:
+        """How many pixels the object's longest side would span, face on."""
+        return 1 / (self.pixel_width * float(self.eye.norm()))
+
+    def rays(self, pixels: Tensor) -> Tensor:
+        """Level unit vectors from the eye through `(..., 2)` pixels, which count right and down."""
+        half_width, half_height = self.camera.half_extent
+        right, up, back = self.camera.to_level().T
+        steps = torch.stack([right * 2 * half_width / self.size[0], -up * 2 * half_height / self.size[1]])
+        return F.normalize(pixels @ steps + (up * half_height - right * half_width - back), dim=-1)
+
+    def on_ground(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The ground's points at `(..., 2)` pixels, and `(..., 1)` of whether each lies below the horizon."""
+        rays = self.rays(pixels)
+        dips = -rays[..., 1:2]
+        return self.eye.addcmul(rays, self.eye[1] / dips.clamp(min=1e-4)), dips > 0
+
     def project(self, points: Tensor) -> Tensor:
         """Points of the scene as points of the picture, whose edges are at -1 and 1."""
         return self.camera.project((points - self.eye) @ self.camera.to_level())
@@ -80,14 +99,14 @@ def place(
     width, height = size
     require(
         0 <= at[0] <= width and 0 <= at[1] <= height,
-        f"the point {at[0]:g} {at[1]:g} is outside the photo, which is {width}x{height} pixels",
+        f"the point {at[0]:g},{at[1]:g} is outside the photo, which is {width}x{height} pixels",
     )
     point = torch.tensor(at) / torch.tensor(size) * 2 - 1
     ray = camera.rays(point)
     dip = -float((camera.to_level() @ ray)[1])
     require(
         dip > _LEAST_DIP,
-        f"the point {at[0]:g} {at[1]:g} is on or above the horizon, so not on the ground; choose a lower one, or "
+        f"the point {at[0]:g},{at[1]:g} is on or above the horizon, so not on the ground; choose a lower one, or "
         f"correct the camera's pitch ({camera.pitch_degrees:.0f} degrees) with --pitch",
     )
     reach = camera.height_metres / dip
@@ -115,14 +134,14 @@ def choose_place(
     require(
         lowest.min() < -_LEAST_DIP,
         f"no ground is in view of a camera pitched {camera.pitch_degrees:.0f} degrees; correct that with --pitch, "
-        "and choose a place with --at X Y",
+        "and choose a place with --at X,Y",
     )
     towards_sun = torch.tensor(sun.direction) if sun else None
     spot = find_spot(ground, camera, extent, metres, sunlit, towards_sun)
     if spot is None:
         room = "" if metres is None else f" with room for {metres:g} m"
         raise ChromeballError(
-            f"found no open ground or table in the photo{room}; choose the pixel to stand on with --at X Y "
+            f"found no open ground or table in the photo{room}; choose the pixel to stand on with --at X,Y "
             f"(the photo is {size[0]}x{size[1]})"
         )
     at = float(round(spot.across * size[0])), float(round(spot.down * size[1]))

@@ -6,34 +6,40 @@ from dataclasses import dataclass
 from chromeball.insertion.placement import Window
 
 SEEDS = (0, 1)
-"""Everything is traced twice, and the difference between the two tells noise from detail."""
-
-
-@dataclass(frozen=True)
-class Budget:
-    cells: int
-    """A window with more pixels than this is traced at a fraction of their resolution."""
-    paths: int
-
-    def share(self, fraction: float) -> "Budget":
-        return Budget(int(self.cells * fraction), int(self.paths * fraction))
-
-    def samples(self, window: Window) -> int:
-        """Paths a cell for each seed: a square, as the sampler needs, from 4 to 64."""
-        side = math.isqrt(self.paths // (len(SEEDS) * window.columns * window.rows))
-        return min(max(side, 2), 8) ** 2
+"""What is noisy is traced twice, and the difference between the two tells noise from detail."""
+_USUAL_SIDE = 150
+"""In pixels, of an object in a photo of 640 by 480."""
+_SAMPLE_COUNTS = [side * other for side in range(2, 17) for other in (side, side + 1)]
+"""Those that Mitsuba can spread evenly."""
 
 
 @dataclass(frozen=True)
 class Quality:
-    body: Budget
-    soft_shadows: Budget
-    hard_shadows: Budget
-    ground_texels: int
+    object_cells: int
+    """An object with more pixels than this is traced at a fraction of their resolution."""
+    object_samples: int
+    """Paths for each cell and seed, at the usual size. An object twice as wide gets half, as its noise is finer."""
+    shadow_cells: int
+    """The most in which the photo shows a shadow."""
+    sun_rays: int
+    """The most for the silhouettes that give all the suns' shadows."""
+    beams: int
+    """The directions in which the ground sees the sky and the object."""
+    silhouette_side: int
+    """Texels across the object, as the ground sees it in one of those directions."""
+    ground_nodes: int
+    """Along each side of the ground: a power of two plus one."""
+    photons: int
+    """The paths for a caustic, or for a lamp's light on the ground."""
+
+    def samples(self, window: Window) -> int:
+        """The object's paths for each cell of `window` and each seed: at least 4."""
+        allowed = self.object_samples * _USUAL_SIDE / math.sqrt(window.columns * window.rows)
+        return max((count for count in _SAMPLE_COUNTS if count <= allowed), default=_SAMPLE_COUNTS[0])
 
 
 QUALITIES = {
-    "draft": Quality(Budget(40_000, 60_000), Budget(2_500, 20_000), Budget(50_000, 100_000), 128),
-    "normal": Quality(Budget(1_500_000, 3_000_000), Budget(40_000, 450_000), Budget(200_000, 400_000), 512),
-    "best": Quality(Budget(16_000_000, 24_000_000), Budget(200_000, 8_000_000), Budget(1_500_000, 8_000_000), 1024),
+    "draft": Quality(40_000, 2, 50_000, 150_000, 96, 32, 257, 20_000),
+    "normal": Quality(1_500_000, 18, 200_000, 2_000_000, 256, 56, 513, 160_000),
+    "best": Quality(16_000_000, 100, 1_500_000, 16_000_000, 1024, 128, 1025, 2_000_000),
 }

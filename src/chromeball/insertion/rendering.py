@@ -1,27 +1,29 @@
-"""The two things that are rendered: the object, and the change that it makes to the light on the ground."""
+"""The two things that are rendered: the change that the object makes to the light on the ground, and the object."""
 
 import math
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 
-from chromeball.insertion import tracer
-from chromeball.insertion.filters import denoise
-from chromeball.insertion.ground import Ground, paint_ground
-from chromeball.insertion.illumination import Illumination
+from chromeball.insertion.balls.renderer import BallRenderer
+from chromeball.insertion.ground import paint_ground
+from chromeball.insertion.illumination import Illumination, on_level_ground
 from chromeball.insertion.layers import Layer, Rendering
-from chromeball.insertion.objects import Part, Shapes, Sphere, face_normals, hull, lamps
+from chromeball.insertion.objects import Part, Shapes, Sphere
 from chromeball.insertion.placement import Viewpoint
-from chromeball.insertion.quality import SEEDS, Budget, Quality
+from chromeball.insertion.quality import Quality
+from chromeball.insertion.renderer import Renderer, Surroundings
 from chromeball.insertion.shade import Shade
-from chromeball.insertion.shadows import GroundTracer
+from chromeball.insertion.shadows import light_from_object, sky_shadow, soft_layers, sun_shadows
 from chromeball.insertion.site import Site
 from chromeball.insertion.sunlight import Sunlight, sunlight_on
-from chromeball.progress import track
 
-_BOUNCES = 8
-_CULLING_CELLS = 60_000
+_MOST_ALBEDO = 0.9
+"""Of the ground, for light that goes from it to the object and back."""
+_MOST_SHOWN_ALBEDO = 3.0
+"""Above 1, since the ground must show as bright as it is under a probe that is too dim, or from within a shadow."""
 
 
 def render(
@@ -33,71 +35,52 @@ def render(
     shade: Shade | None,
     quality: Quality,
 ) -> Rendering:
-    """`photo` is small and linear. Only the object's cost follows the full picture's size; the ground's is fixed."""
+    """The layers of `shapes` under `light`, as `view` shows them.
 
-    def lit_by(sunlit: float) -> tuple[Layer, Ground]:
-        shaded = light.shaded(sunlit)
-        ground = paint_ground(view, photo, site.ground, shaded.radiance, quality.ground_texels)
-        return _body(shapes, view, shaded, ground, quality.body), ground
-
-    with tracer.scalar_variant():
-        sunlight = sunlight_on(shapes, view, light.suns[0], shade) if shade else Sunlight(1.0)
-        body, ground = lit_by(1.0 if sunlight.share else 0.0)
-        if sunlight.pattern is not None:
-            in_shade, _ = lit_by(0.0)
-            body = replace(body, values=torch.lerp(in_shade.values, body.values, sunlight.over(body.window)))
-        sky_share = shade.sky_share if shade else light.sky_share
-        ground_tracer = GroundTracer(shapes, view, light, ground, sky_share, sunlight.share)
-        changes, reflections = ground_tracer.soft_changes(quality.soft_shadows)
-        sun_shadows = ground_tracer.hard_shadows(quality.hard_shadows)
-    return Rendering(body, changes, sun_shadows, reflections, sunlight.share)
-
-
-def _body(shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground, budget: Budget) -> Layer:
-    window = view.window(hull(shapes), budget.cells)
-    samples = budget.samples(window)
-    world, seen = _world_in_view(shapes, view, light, ground)
-    first, second = (
-        world.trace(view, window, samples, seed, _BOUNCES) for seed in track(SEEDS, "rendering the object")
-    )
-    if lamps(seen):  # the camera cannot see them in a world that hides the sky and the ground from it
-        glowing = tracer.world(tracer.darkness(), *map(tracer.lamp, seen))
-        for film, seed in zip((first, second), SEEDS, strict=True):
-            film[..., :3] += light.white * glowing.trace(view, window, samples, seed, 4, hide=False)[..., :3]
-
-    brightness = max(float(ground.irradiance.max()) / math.pi, light.white if lamps(seen) else 0)
-    colour = denoise(first[..., :3] / brightness, second[..., :3] / brightness, 1, 0.1) * brightness
-    cover = (first[..., 3:] + second[..., 3:]) / 2
-    return Layer(window, torch.cat([colour * (cover > 0), cover], -1))
-
-
-def _world_in_view(shapes: Shapes, view: Viewpoint, light: Illumination, ground: Ground) -> tuple[tracer.World, Shapes]:
-    """With the shapes that the camera sees in it. The backs of one-sided surfaces are not among them.
-
-    Those on the far side of the object still block light. Those that would hide some of it are taken away whole.
+    `photo` is small and linear, `site` says where it shows ground, and `shade` holds its own shadows if it has any.
+    Only the object's cost follows the full picture's size. The ground's is fixed by `quality`.
     """
-    plane = tracer.shape(ground.part, hidden=True)
-    traced = [tracer.shape(shape) for shape in shapes]
-    world = tracer.world(tracer.sky(light.radiance), plane, *traced)
-    backs = [_backs(shape, view.eye) for shape in shapes]
-    if not any(each.any() for each in backs):
-        return world, shapes
-    in_view = world.triangles_in_view(view, view.window(hull(shapes), _CULLING_CELLS), traced)
-    if not world.see_through and not any(each[met].any() for each, met in zip(backs, in_view, strict=True)):
-        return world, shapes
+    with _renderer(shapes) as renderer:
+        sunlight = sunlight_on(renderer, view, light.suns[0], shade) if shade else Sunlight(1.0)
+        at_object = light.shaded(sunlight.share)
+        sky_share = shade.sky_share if shade else light.sky_share
 
-    seen, unseen = [], []
-    for shape, back, met in zip(shapes, backs, in_view, strict=True):
-        assert isinstance(shape, Part)
-        far_side = back.index_fill(0, met, False)
-        seen += [shape.taken(~back)] if not back.all() else []
-        unseen += [tracer.shape(shape.taken(far_side), hidden=True)] if far_side.any() else []
-    return tracer.world(tracer.sky(light.radiance), plane, *map(tracer.shape, seen), *unseen), seen
+        # Each of these is a share of the light on open, sunlit ground.
+        from_sky = sky_share * sky_shadow(renderer, light.sky, quality)
+        from_suns, sun_layers = sun_shadows(renderer, view, light.suns, 1 - sky_share, quality)
+        taken = from_sky + sunlight.share * from_suns
+        there = sky_share + sunlight.share * (1 - sky_share)
+
+        left = (1 - taken / there).clamp(min=0)
+        bare = paint_ground(view, photo, site.ground, at_object.radiance, quality.ground_nodes)
+        white = on_level_ground(at_object.radiance) / math.pi
+        real, shown = bare.minimum(_MOST_ALBEDO * white), bare.minimum(_MOST_SHOWN_ALBEDO * white)
+        added = light_from_object(renderer, Surroundings(at_object, real * left), quality) / light.on_open_ground
+        body = _body(renderer, view, light, sunlight, shown * left + real * added / there, quality)
+    change, reflection = soft_layers(view, [added - from_sky, added], quality)
+    return Rendering(body, change, sun_layers, reflection, sunlight.share)
 
 
-def _backs(shape: Sphere | Part, eye: Tensor) -> Tensor:
-    """For each triangle, whether it is one-sided and faces away from the camera."""
-    if isinstance(shape, Sphere):
-        return torch.zeros(1, dtype=torch.bool)
-    faces_away = (face_normals(shape.corners) * (eye - shape.corners[::3])).sum(-1) < 0
-    return faces_away & (not shape.material.two_sided and not shape.material.is_solid_glass)
+def _body(
+    renderer: Renderer, view: Viewpoint, light: Illumination, sunlight: Sunlight, ground: Tensor, quality: Quality
+) -> Layer:
+    window = view.window(renderer.outline, quality.object_cells)
+
+    def picture(sunlit: float) -> Tensor:
+        return renderer.picture(view, window, quality.samples(window), Surroundings(light.shaded(sunlit), ground))
+
+    if sunlight.pattern is None:
+        return Layer(window, picture(sunlight.share))
+    return Layer(window, torch.lerp(picture(0.0), picture(1.0), sunlight.over(window)))
+
+
+@contextmanager
+def _renderer(shapes: Shapes) -> Iterator[Renderer]:
+    if balls := [shape for shape in shapes if isinstance(shape, Sphere)]:
+        yield BallRenderer(balls)
+        return
+    from chromeball.insertion.mesh_renderer import MeshRenderer  # these import Mitsuba
+    from chromeball.insertion.tracer import scalar_variant
+
+    with scalar_variant():
+        yield MeshRenderer([shape for shape in shapes if isinstance(shape, Part)])

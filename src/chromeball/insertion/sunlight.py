@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from chromeball.finish.detail.swatches import ramp
-from chromeball.insertion import tracer
 from chromeball.insertion.filters import gaussian_blur
 from chromeball.insertion.layers import Layer
-from chromeball.insertion.objects import Shapes, hull
 from chromeball.insertion.placement import Viewpoint, Window
+from chromeball.insertion.renderer import Renderer
 from chromeball.insertion.shade import Shade
 from chromeball.light.frame import sample
 from chromeball.light.lights import Light
@@ -39,17 +38,14 @@ class Sunlight:
         return sample(self.pattern.values, 2 * (window.centres() - low) / (high - low) - 1)
 
 
-def sunlight_on(shapes: Shapes, view: Viewpoint, sun: Light, shade: Shade) -> Sunlight:
-    """It runs only inside `tracer.scalar_variant`."""
-    corners = hull(shapes)
-    rough = float(_reaching(corners[:: 1 + len(corners) // 5000], view, sun, shade).mean())
-    if min(rough, 1 - rough) < _NEGLIGIBLE / 4:  # which spares loading a large mesh once more
-        return Sunlight(round(rough))
-
-    window = view.window(corners, _CELLS)
-    points, found = tracer.world(*map(tracer.shape, shapes)).points_in_view(view, window)
+def sunlight_on(renderer: Renderer, view: Viewpoint, sun: Light, shade: Shade) -> Sunlight:
+    """How much of `sun` reaches the side of the object that `view` shows, given the photo's own `shade`."""
+    window = view.window(renderer.outline, _CELLS)
+    points, found = renderer.points_in_view(view, window)
+    if not found.any():
+        return Sunlight(round(float(_reaching(renderer.outline, view, sun, shade).mean())))
     reaching = _reaching(points, view, sun, shade) * found[..., None]
-    share = float(reaching.sum() / found.sum()) if found.any() else rough
+    share = float(reaching.sum() / found.sum())
     if min(share, 1 - share) < _NEGLIGIBLE:
         return Sunlight(round(share))
     blurred = gaussian_blur(torch.dstack([reaching, found]), _SOFTNESS * math.sqrt(found.sum()))

@@ -40,7 +40,7 @@ class Placement:
 
     def __str__(self) -> str:
         size = "" if self.metres is None else f" (--size {self.metres:.3g})"
-        return f"--at {self.at[0]:.0f} {self.at[1]:.0f} --scale {self.scale:.3g}{size}"
+        return f"--at {self.at[0]:.0f},{self.at[1]:.0f} --scale {self.scale:.3g}{size}"
 
 
 def solid_box(cutout: Cutout) -> Box:
@@ -106,7 +106,7 @@ class _Placer:
                 return person
         placement = self._on_a_spot(metres)
         if placement is None:
-            require(metres is None, f"found no ground in the background with room for {metres} m; give --at X Y")
+            require(metres is None, f"found no ground in the background with room for {metres} m; give --at X,Y")
             return Placement((self.size[0] / 2, self.size[1]), scale or self._scale_without_ground)
         return placement if scale is None else self.at(placement.at, None, scale)
 

@@ -1,0 +1,1 @@
+"""The built-in balls, rendered in closed form."""
