@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chromeball.light.camera import Camera, pixel_centres
+from chromeball.light.camera import Camera, pixel_centres, tilt_degrees
 from chromeball.light.colour import linear_to_srgb, srgb_to_linear, to_rec709
 from chromeball.light.frame import (
     angle_between,
@@ -107,3 +107,9 @@ def test_a_large_map_is_enlarged_as_its_parts_are():
     whole = enlarge(radiance, 1040)
     for rows in (slice(0, 3), slice(-3, None)):
         torch.testing.assert_close(whole[rows], enlarge(radiance, 1040, (rows, slice(None))), atol=1e-3, rtol=0)
+
+
+@given(st.floats(-89, 89), st.floats(-179, 179))
+def test_a_cameras_tilt_comes_back_from_the_vertical_that_it_sees(pitch, roll):
+    up = Camera(pitch_degrees=pitch, roll_degrees=roll).to_level(torch.float64)[1]
+    assert tilt_degrees(3 * up) == pytest.approx((pitch, roll), abs=1e-9)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from chromeball.files.photos import Photo
 from chromeball.finish.finish import Finished
-from chromeball.light.camera import Camera
+from chromeball.light.camera import Camera, tilt_degrees
 from chromeball.light.rotation import rotate
 
 _NEGLIGIBLE_DEGREES = 0.25
@@ -26,9 +26,7 @@ def for_whole_file(light: Finished, visible: Camera, photo: Photo) -> tuple[Fini
     if to_whole[2, 2] > math.cos(math.radians(_NEGLIGIBLE_DEGREES)):
         return light, camera
 
-    up_x, up_y, up_z = (to_whole @ visible.to_level()[1]).tolist()
-    pitch = math.degrees(math.atan2(-up_z, math.hypot(up_x, up_y)))
-    roll = math.degrees(math.atan2(-up_x, up_y))
+    pitch, roll = tilt_degrees(up=to_whole @ visible.to_level()[1])
     turned = Finished(rotate(light.ambient, to_whole), light.key and light.key.rotated(to_whole))
     return turned, replace(camera, pitch_degrees=round(pitch, 2), roll_degrees=round(roll, 2))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from chromeball.files.photos import Photo
 from chromeball.finish.evidence import Evidence
-from chromeball.light.camera import Camera
+from chromeball.light.camera import Camera, tilt_degrees
 from chromeball.light.frame import angle_between
 
 _TILT_DEGREES = 5.0
@@ -52,9 +52,8 @@ def common_camera(views: Sequence[PosedView], weights: Tensor) -> Camera:
     for _ in range(5):
         closeness = 1 / (1 + (angle_between(ups, up).rad2deg() / _TILT_DEGREES).square()).sqrt()
         up = F.normalize((weights * closeness) @ ups, dim=0)
-    pitch, roll = torch.atan2(-up[2], up[:2].norm()), torch.atan2(-up[0], up[1])
-    pitch_degrees, roll_degrees = (round(float(angle.rad2deg()), 2) for angle in (pitch, roll))
-    return replace(views[0].camera, pitch_degrees=pitch_degrees, roll_degrees=roll_degrees)
+    pitch, roll = tilt_degrees(up)
+    return replace(views[0].camera, pitch_degrees=round(pitch, 2), roll_degrees=round(roll, 2))
 
 
 def _legibility(photo: Photo) -> float:

@@ -157,6 +157,12 @@ def _kept_levelling(pitch_degrees: float, roll_degrees: float, dtype: torch.dtyp
     return levelling(*torch.tensor([pitch_degrees, roll_degrees], dtype=dtype).deg2rad())
 
 
+def tilt_degrees(up: Tensor) -> tuple[float, float]:
+    """The pitch and roll of a camera that sees the true vertical along `up`. It is the inverse of `levelling`."""
+    x, y, z = up.tolist()
+    return math.degrees(math.atan2(-z, math.hypot(x, y))), math.degrees(math.atan2(-x, y))
+
+
 def scaled_fov(degrees: float, factor: float) -> float:
     """The field of view across a picture `factor` times as long, through the same lens."""
     return degrees if factor == 1 else math.degrees(2 * math.atan(math.tan(math.radians(degrees) / 2) * factor))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from chromeball.errors import require
 from chromeball.files.plates import Plate
-from chromeball.light.camera import Camera
+from chromeball.light.camera import Camera, tilt_degrees
 from chromeball.light.colour import luminance
 from chromeball.light.frame import angle_between
 from chromeball.light.lights import Triple
@@ -64,8 +64,7 @@ def level_by_horizon(view: PixelCamera, horizon: tuple[Pair, Pair]) -> Camera:
     )
     untilted = replace(view, camera=replace(view.camera, pitch_degrees=0.0, roll_degrees=0.0))
     first, second = untilted.rays(_tensor(sorted(horizon)))
-    x, y, z = F.normalize(torch.linalg.cross(second, first), dim=0).tolist()  # up, as the camera sees it
-    pitch, roll = math.degrees(math.asin(-z)), math.degrees(math.atan2(-x, y))
+    pitch, roll = tilt_degrees(up=torch.linalg.cross(second, first))
     return replace(view.camera, pitch_degrees=round(pitch, 6) + 0.0, roll_degrees=round(roll, 6) + 0.0)
 
 
