@@ -12,6 +12,10 @@ from chromeball.finish.evidence import KeyEvidence
 from chromeball.light.frame import directions, enlarge, solid_angles
 from chromeball.light.lights import Light
 
+PAINTED_DEGREES = 20.0
+"""How far a sun that comes with no distribution, as a painted one does, is likely to be from the true one."""
+_CONFIDENT_DEGREES = 30.0
+_MOST_CONFIDENCE = 0.97
 _GRID = 90
 """Rows of the grid on which distributions are multiplied."""
 _LEAST_DENSITY = 1e-5
@@ -40,7 +44,7 @@ def combine_keys(sources: Sequence[KeyEvidence | None]) -> KeyEvidence:
     distribution = distributions[0] if distributions else None
     if len(distributions) > 1:
         product = torch.stack([density(each, _GRID) for each in distributions]).log().sum(0)
-        distribution = (product + solid_angles(_GRID).log()).flatten().softmax(0).view_as(product)
+        distribution = as_distribution(product)
         sun = sun and pointed(sun, likeliest(distribution))
     if towards is not None:
         sun, soft = sun and pointed(sun, towards), soft and pointed(soft, towards)
@@ -68,6 +72,18 @@ def density(distribution: Tensor, height: int) -> Tensor:
     """A distribution's probability per steradian, smoothly interpolated to a grid `height` high."""
     coarse = (distribution / solid_angles(len(distribution))).clamp(min=_LEAST_DENSITY)
     return enlarge(coarse.log()[..., None], height)[..., 0].exp()
+
+
+def as_distribution(log_density: Tensor) -> Tensor:
+    """The probability in each texel, from the logarithm of any multiple of a density."""
+    log_probabilities = log_density + solid_angles(len(log_density)).log()
+    return log_probabilities.flatten().softmax(0).view_as(log_density)
+
+
+def confidence_in(towards: Tensor, distribution: Tensor) -> float:
+    """The probability that the key is within 30 degrees of a unit vector. It never claims certainty."""
+    is_near = directions(len(distribution)) @ towards > math.cos(math.radians(_CONFIDENT_DEGREES))
+    return round(_MOST_CONFIDENCE * float(distribution[is_near].sum()), 3)
 
 
 def likeliest(distribution: Tensor) -> Tensor:

@@ -10,7 +10,16 @@ from torch import Tensor
 
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.finish import LEAST_HEIGHT, Finished, finish
-from chromeball.finish.key import chosen_light, combine_keys, density, likeliest, pointed
+from chromeball.finish.key import (
+    PAINTED_DEGREES,
+    as_distribution,
+    chosen_light,
+    combine_keys,
+    confidence_in,
+    density,
+    likeliest,
+    pointed,
+)
 from chromeball.finish.mosaic import patch_of
 from chromeball.finish.posed import PosedView, common_camera, independence
 from chromeball.finish.view import edge_fade, project_photo
@@ -25,11 +34,7 @@ _HEIGHT = 32
 """Of the grids on which predictions are merged."""
 _COARSE_HEIGHT = 6
 """Of the grid on which painted maps can be expected to agree."""
-_PAINTED_DEGREES = 20.0
-"""How far a painted sun is likely to be from the true one."""
 _SAME_SOURCE_DEGREES = 8.0
-_CONFIDENT_DEGREES = 30.0
-_MOST_CONFIDENCE = 0.97
 
 
 def finish_views(views: Sequence[PosedView], shows_photos: bool, height: int) -> tuple[Evidence, Finished]:
@@ -94,7 +99,7 @@ def _merge_keys(
     log_density = torch.einsum("v,vrc->rc", weights, torch.stack(log_densities))
     if camera:
         log_density += _room_for_a_light(views, camera).log()
-    distribution = (log_density + solid_angles(_HEIGHT).log()).flatten().softmax(0).view_as(log_density)
+    distribution = as_distribution(log_density)
 
     towards, gains = likeliest(distribution), [view.gain for view in views]
     sun = _mean_light([key.sun for key in keys], gains, shares, towards)
@@ -111,7 +116,7 @@ def _log_density(key: KeyEvidence, heading: Tensor) -> Tensor:
 
 def _log_blob(towards: Tensor) -> Tensor:
     """For a key that comes with no distribution. Its tails are heavy, so that two views outvote a third."""
-    return -2 * (angle_between(directions(_HEIGHT), towards).rad2deg() / _PAINTED_DEGREES).square().log1p()
+    return -2 * (angle_between(directions(_HEIGHT), towards).rad2deg() / PAINTED_DEGREES).square().log1p()
 
 
 def _room_for_a_light(views: Sequence[PosedView], camera: Camera) -> Tensor:
@@ -192,7 +197,7 @@ def _voted_sun(
     log_density = torch.stack([_log_blob(torch.tensor(sun.direction)) for sun in found]).sum(0)
     if guide and guide.distribution is not None:
         log_density += density(guide.distribution, _HEIGHT).log()
-    distribution = (log_density + solid_angles(_HEIGHT).log()).flatten().softmax(0).view_as(log_density)
+    distribution = as_distribution(log_density)
     towards = guide.towards if guide and guide.towards is not None else likeliest(distribution)
     irradiances = [torch.tensor(sun.irradiance) * view.gain for sun, view in zip(suns, views, strict=True) if sun]
     sun = replace(found[0], irradiance=tuple(torch.stack(irradiances).quantile(0.5, 0).tolist()))
@@ -224,5 +229,4 @@ def _confidence(key: KeyEvidence) -> float | None:
     light = chosen_light(key)
     if light is None or key.distribution is None:
         return None
-    apart = angle_between(directions(len(key.distribution)), torch.tensor(light.direction)).rad2deg()
-    return round(_MOST_CONFIDENCE * float(key.distribution[apart < _CONFIDENT_DEGREES].sum()), 3)
+    return confidence_in(torch.tensor(light.direction), key.distribution)

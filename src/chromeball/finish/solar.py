@@ -12,27 +12,31 @@ from chromeball.files.photos import Photo
 from chromeball.files.solar import SunPosition
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.finish import Finished
-from chromeball.finish.key import combine_keys, density, likeliest, pointed
-from chromeball.light.frame import angles, direction, directions, solid_angles
+from chromeball.finish.key import (
+    PAINTED_DEGREES,
+    as_distribution,
+    combine_keys,
+    confidence_in,
+    density,
+    likeliest,
+    pointed,
+)
+from chromeball.light.frame import angles, direction, directions
 from chromeball.probe.layers import HARD_DEGREES, Correction, Layers
 from chromeball.progress import log
 
 _GRID = 90
 """Rows of the grid on which the distributions are compared."""
 _ELEVATION_DEGREES = 3.0
-"""A standard deviation, as are the next three. The elevation is exact, but the camera's tilt is not."""
+"""A standard deviation, as are the next two. The elevation is exact, but the camera's tilt is not."""
 _COMPASS_DEGREES = 15.0
 _MAGNETIC_DEGREES = 20.0
 """Where most people live, magnetic north is up to 20 degrees from true north."""
-_PAINTED_DEGREES = 20.0
-"""For a sun that comes with no distribution."""
 _SET_DEGREES = -1.0
 _LEAST_ODDS = 0.1
 """The picture contradicts what it makes this much less likely than a sun anywhere in the sky."""
 _PLAINLY_HIGHER_DEGREES, _PLAINLY_TURNED_DEGREES = 25.0, 60.0
 """However sure an engine is, a smaller difference is no contradiction."""
-_CONFIDENT_DEGREES = 30.0
-_MOST_CONFIDENCE = 0.97
 
 
 class Located(NamedTuple):
@@ -70,8 +74,7 @@ def locate_sun(light: Finished, evidence: Evidence, photo: Photo, shows_photo: b
 
     confidence, used = evidence.confidence, "elevation"
     if position.azimuth_degrees is not None:
-        is_near = directions(len(combined)) @ towards > math.cos(math.radians(_CONFIDENT_DEGREES))
-        confidence = confidence and round(_MOST_CONFIDENCE * float(combined[is_near].sum()), 3)
+        confidence = confidence and confidence_in(towards, combined)
         used = "elevation and heading"
     return Located(Finished(ambient, moved), confidence, ({"kind": "exif", "name": f"EXIF (the sun's {used})"},))
 
@@ -83,14 +86,14 @@ def sun_distribution(position: SunPosition) -> Tensor:
     if position.azimuth_degrees is not None:
         deviation = math.radians(_MAGNETIC_DEGREES if position.magnetic else _COMPASS_DEGREES)
         log_density += ((azimuths - math.radians(position.azimuth_degrees)).cos() - 1) / deviation**2
-    return _as_distribution(log_density)
+    return as_distribution(log_density)
 
 
 def _picture_distribution(evidence: Evidence, seen: Tensor) -> Tensor:
     """The engine's own, unless its sun was found in a painted map. `seen` is that sun, in the level frame."""
     if evidence.key and evidence.key.distribution is not None and not evidence.clipped:
         return evidence.key.distribution
-    return _as_distribution((directions(_GRID) @ seen - 1) / math.radians(_PAINTED_DEGREES) ** 2)
+    return as_distribution((directions(_GRID) @ seen - 1) / math.radians(PAINTED_DEGREES) ** 2)
 
 
 def _uncontradicted(position: SunPosition, picture: Tensor, seen: Tensor, name: str) -> SunPosition | None:
@@ -114,7 +117,3 @@ def _uncontradicted(position: SunPosition, picture: Tensor, seen: Tensor, name: 
 def _odds(position: SunPosition, picture: Tensor) -> float:
     """How much likelier the picture makes this position than a sun anywhere above the horizon (a Bayes factor)."""
     return 2 * math.pi * float((density(picture, _GRID) * sun_distribution(position)).sum())
-
-
-def _as_distribution(log_density: Tensor) -> Tensor:
-    return (log_density + solid_angles(_GRID).log()).flatten().softmax(0).view_as(log_density)
