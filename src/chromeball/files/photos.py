@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
@@ -25,7 +24,7 @@ from chromeball.files.solar import SunPosition, sun_position
 from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera, scaled_fov
 from chromeball.light.colour import SRGB_LEVELS, linear_to_srgb, luminance, to_bytes
 from chromeball.light.exposure import gain_to
-from chromeball.light.fields import reduced
+from chromeball.light.fields import reduced, resampled
 from chromeball.progress import log
 
 PHOTO_SUFFIXES = (*PICTURE_SUFFIXES, *HDR_SUFFIXES, *RAW_SUFFIXES)
@@ -281,5 +280,4 @@ def _reduced(linear: Tensor, longest: int) -> Tensor:
     """Averaged so that every pixel counts alike."""
     if max(linear.shape[:2]) <= longest:
         return linear
-    size = fitted_size(linear.shape[1], len(linear), longest)[::-1]
-    return F.interpolate(linear[None].movedim(-1, 1), size, mode="bilinear", antialias=True)[0].movedim(0, -1)
+    return resampled(linear, fitted_size(linear.shape[1], len(linear), longest))

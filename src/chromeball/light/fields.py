@@ -35,6 +35,12 @@ def reduced(values: Tensor, size: tuple[int, int]) -> Tensor:
     return F.interpolate(values.permute(2, 0, 1)[None], size[::-1], mode="area")[0].permute(1, 2, 0)
 
 
+def resampled(values: Tensor, size: tuple[int, int]) -> Tensor:
+    """At any width and height, larger or smaller, filtered so that it does not alias."""
+    planes = values[None].movedim(-1, 1)
+    return F.interpolate(planes, size[::-1], mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+
+
 def enlarged(field: Tensor, size: tuple[int, int], rows: slice) -> Tensor:
     """Some rows of a field that is stretched, bilinearly, to this width and height."""
     width, height = size

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.estimators.instant.scene import scene_maps
@@ -13,7 +12,7 @@ from chromeball.files.pictures import to_image
 from chromeball.files.plates import Plate
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import linear_to_srgb, to_bytes
-from chromeball.light.fields import enlarged, strips
+from chromeball.light.fields import enlarged, resampled, strips
 from chromeball.light.lights import Light
 from chromeball.light.rotation import rotate
 from chromeball.probe.lighting import camera_for, find_lights, has_camera, resize, shares_camera
@@ -118,10 +117,5 @@ def _resized(cutout: Cutout, lit: Rows, box: Box) -> Tensor:
     narrowed = []
     for rows in strips(cutout.size):
         matte = cutout.subject.matte[rows, :, None]
-        narrowed.append(_resampled(torch.cat([lit(rows) * matte, matte], -1), len(matte), width))
-    return _resampled(torch.cat(narrowed), height, width)
-
-
-def _resampled(picture: Tensor, height: int, width: int) -> Tensor:
-    planes = picture.permute(2, 0, 1)[None]
-    return F.interpolate(planes, (height, width), mode="bilinear", antialias=True)[0].permute(1, 2, 0)
+        narrowed.append(resampled(torch.cat([lit(rows) * matte, matte], -1), (width, len(matte))))
+    return resampled(torch.cat(narrowed), (width, height))
