@@ -13,7 +13,7 @@ from chromeball.light.colour import srgb_to_linear
 from chromeball.models import table
 from chromeball.relighting.trained.maps import conditioning_map, shading_at
 from chromeball.training.dataset import Dataset
-from chromeball.training.pairs.layout import Files
+from chromeball.training.pairs.layout import Files, find_files
 from chromeball.training.pairs.needs import uses_ball
 from chromeball.training.pairs.settings import Pairing
 from tests.loopback_hub import serving
@@ -177,3 +177,10 @@ def test_a_missing_model_ends_the_job_and_skips_nothing(run, tmp_path, nothing):
     status, _, messages = run("dataset", "relight", source, "-o", tmp_path / "out", "--models", nothing)
     assert status == 1 and "BiRefNet" in messages and "skipped" not in messages
     assert not list((tmp_path / "out").glob("shard*"))
+
+
+def test_a_pass_is_no_photo_in_whatever_case_its_role_is_spelled(tmp_path):
+    for name in ("vase.png", "vase.Mask.png", "vase.NORMALS.exr"):
+        (tmp_path / name).write_bytes(b"unread")
+    (files,) = find_files(tmp_path)
+    assert (files.name, set(files.beside)) == ("vase.png", {"mask", "normals"})

@@ -37,7 +37,7 @@ def _in_folder(paths: list[Path], within: PurePosixPath) -> Iterator[Files]:
     pictures, beside = [], dict[str, dict[str, Path]]()
     for path in paths:
         name, _, role = path.stem.rpartition(".")
-        suffix = path.suffix.lower()
+        role, suffix = role.lower(), path.suffix.lower()
         if not name or role not in PASS_ROLES or (role == "light" and suffix not in HDR_SUFFIXES):
             pictures.append(path)
             continue
