@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import timeit
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import psutil
 import torch
@@ -15,6 +17,7 @@ from chromeball.progress import log
 
 GB = 10**9
 _CPU = torch.device("cpu")
+_TRIAL_SIDE = 768
 _INSTALL = "see the README's Install section"
 
 
@@ -64,6 +67,14 @@ def free_memory(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
     return psutil.virtual_memory().available
+
+
+@cache
+def cpu_flops() -> float:
+    """Operations a second in a matrix product on this CPU, from which a slow job's time can be foretold."""
+    matrix = torch.ones(_TRIAL_SIDE, _TRIAL_SIDE)
+    seconds = min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))
+    return 2 * _TRIAL_SIDE**3 / seconds
 
 
 def _parse(name: str) -> torch.device:

@@ -1,11 +1,8 @@
 """What a relighting will take, for those who must be told before it starts."""
 
-import timeit
-from functools import cache
 from typing import NamedTuple
 
-import torch
-
+from chromeball.models.devices import cpu_flops
 from chromeball.relighting.settings import ICLightSettings, Model
 
 _UNET_FLOP, _ATTENTION_FLOP = 1.66e8, 7.25e3
@@ -13,7 +10,6 @@ _UNET_FLOP, _ATTENTION_FLOP = 1.66e8, 7.25e3
 _VAE_FLOP = 1.2e9
 """For each latent pixel of a pass, which encodes about twice and decodes once."""
 _GUIDANCE_BRANCHES = 2
-_TRIAL_SIDE = 768
 
 
 class Cost(NamedTuple):
@@ -34,16 +30,10 @@ def ic_light_cpu_seconds(settings: ICLightSettings, model: Model, aspect: float)
     for width, height in settings.sizes(aspect):
         latents = width * height / 64
         operations += evaluations * (_UNET_FLOP * latents + _ATTENTION_FLOP * latents**2) + _VAE_FLOP * latents
-    return operations / _cpu_flops()
+    return operations / cpu_flops()
 
 
 def rough_duration(seconds: float) -> str:
     if seconds < 90:
         return "a minute or less"
     return f"about {seconds / 60:.0f} minutes" if seconds < 2 * 3600 else f"about {seconds / 3600:.0f} hours"
-
-
-@cache
-def _cpu_flops() -> float:
-    matrix = torch.ones(_TRIAL_SIDE, _TRIAL_SIDE)
-    return 2 * _TRIAL_SIDE**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5))

@@ -1,7 +1,6 @@
 """The estimator for every method that paints."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -27,7 +26,7 @@ from chromeball.files.photos import Photo, read_photo
 from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence
 from chromeball.light.ball import BallView
-from chromeball.models.devices import free_memory
+from chromeball.models.devices import cpu_flops, free_memory
 from chromeball.progress import log
 
 _STEP_TFLOP = 19.6
@@ -164,12 +163,6 @@ def _steps(settings: Settings) -> float:
 
 
 def _expected_time(settings: Settings) -> str:
-    matrix, seconds = torch.ones(1024, 1024), []
-    for _ in range(3):
-        start = time.perf_counter()
-        matrix @ matrix
-        seconds.append(time.perf_counter() - start)
     tflop = _steps(settings) * _STEP_TFLOP * (settings.canvas / 1024) ** 2 * (0.2 if settings.fast else 1)
-    peak_flops = 2 * 1024**3 / min(seconds)
-    minutes = tflop * 1e12 / (0.7 * peak_flops) / 60
+    minutes = tflop * 1e12 / (0.7 * cpu_flops()) / 60
     return f"{minutes / 60:.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} min"
