@@ -12,9 +12,12 @@ myst_heading_anchors = 3  # the same anchors as on GitHub, so that links work in
 default_role = "literal"  # docstrings mark code with single backticks
 smartquotes = False  # they would turn an option's two hyphens into a dash
 
-autodoc_member_order = "bysource"
+autodoc_default_options = {"members": True, "member-order": "bysource", "special-members": "__call__"}
+autodoc_typehints = "description"
+autodoc_typehints_description_target = "documented"
+add_module_names = False
 autodoc_preserve_defaults = True
-python_maximum_signature_line_length = 90
+python_maximum_signature_line_length = 110
 
 html_theme = "furo"
 html_show_copyright = False
@@ -32,6 +35,13 @@ def link_to_the_root(_sphinx, _path, _page, source):
     source[0] = source[0].replace("](CHANGELOG.md)", "](changelog.md)").replace("](LICENSE)", "](../LICENSE)")
 
 
+def keep_colons(_sphinx, kind, _name, _object, _options, lines):
+    """Napoleon takes what comes before an attribute's first colon for its type, so it is given an empty one."""
+    if kind in ("attribute", "property") and lines:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(sphinx):
     sphinx.connect("source-read", add_commands)
     sphinx.connect("include-read", link_to_the_root)
+    sphinx.connect("autodoc-process-docstring", keep_colons, priority=400)

@@ -76,3 +76,8 @@ def test_a_page_shows_only_options_extras_and_functions_that_exist(page):
     for code in blocks_in(page, "python"):
         ast.parse(code)
         assert set(re.findall(r"\bchromeball\.(\w+)\(", code)) <= set(chromeball.__all__)
+
+
+def test_the_reference_has_every_public_name():
+    listed = re.findall(r"^\.\. auto\w+:: (\w+)$", (ROOT / "docs/reference/python.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(chromeball.__all__)

@@ -10,7 +10,6 @@ from trimesh.visual.material import PBRMaterial
 CHROME = PBRMaterial(baseColorFactor=[0.92, 0.92, 0.92, 1.0], metallicFactor=1.0, roughnessFactor=0.0)
 GOLD = PBRMaterial(baseColorFactor=[1.0, 0.72, 0.28, 1.0], metallicFactor=1.0, roughnessFactor=0.2)
 RED = PBRMaterial(baseColorFactor=[0.5, 0.02, 0.015, 1.0], metallicFactor=0.0, roughnessFactor=0.15)
-IVORY = PBRMaterial(baseColorFactor=[0.7, 0.66, 0.58, 1.0], metallicFactor=0.0, roughnessFactor=0.3)
 
 # Outlines are (radius, height) in metres, from the bottom up.
 _BASE = [(0, 0), (0.19, 0), (0.2, 0), (0.2, 0.055), (0.17, 0.06), (0.195, 0.09), (0.16, 0.14), (0.115, 0.16)]

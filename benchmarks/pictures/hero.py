@@ -19,11 +19,11 @@ def main() -> None:
     probe = chromeball.estimate(photo, method="instant", width=1024)
     pieces = chess.save_pieces(
         Path("pieces.glb"),
-        (chess.pawn(), chess.RED, (-0.85, 0.0)),
-        (chess.ball(0.36, 0.36), chess.CHROME, (0.0, 0.25)),
-        (chess.queen(), chess.GOLD, (0.72, -0.3)),
+        (chess.pawn(), chess.RED, (0.86, 0.12)),
+        (chess.ball(0.33, 0.33), chess.CHROME, (0.08, 0.3)),
+        (chess.queen(), chess.GOLD, (-0.66, -0.55)),
     )
-    result = chromeball.insert(photo, pieces, probe, at=(650, 800), size=1.97, clean=True)
+    result = chromeball.insert(photo, pieces, probe, at=(680, 772), size=2.2, quality="best", clean=True)
 
     light = map_picture(chromeball.level(probe), _SMALL_WIDTH // 2)
     before = photo.resize((_SMALL_WIDTH, _HEIGHT - GAP - light.height), Image.Resampling.LANCZOS, _SHOWN)

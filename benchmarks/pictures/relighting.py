@@ -16,10 +16,10 @@ _SIZE = (260, 420)
 
 
 def cut_out() -> Image.Image:
-    """A blue pawn under a white sky."""
+    """A clay pawn under a white sky."""
     mi.set_variant("scalar_rgb")
     chess.pawn().export("pawn.ply")
-    paint = {"type": "diffuse", "reflectance": rgb((0.1, 0.3, 0.45))}
+    paint = {"type": "diffuse", "reflectance": rgb((0.45, 0.2, 0.08))}
     film = {"type": "hdrfilm", "width": _SIZE[0], "height": _SIZE[1], "pixel_format": "rgba"}
     pose = mi.ScalarTransform4f().look_at((0, 1.3, 3), (0, 0.35, 0), (0, 1, 0))
     scene = {
@@ -42,7 +42,7 @@ def main() -> None:
     subject = Path("pawn.png")
     cut_out().save(subject)
     from_left = chromeball.relight(subject, method="physical", light="left").image
-    standing = chromeball.relight(subject, method="physical", background=example_photo(), at=(320, 410), size=0.9).image
+    standing = chromeball.relight(subject, method="physical", background=example_photo(), at=(340, 440), size=1.15).image
     row = beside(
         captioned(on_grey(Image.open(subject)), "The cut-out"),
         captioned(on_grey(from_left), "--light left"),

@@ -11,10 +11,14 @@ from chromeball.cli import app
 
 _ADD_MONKEY = """
 import bpy
-bpy.ops.mesh.primitive_monkey_add(size=0.9, location=(0.1, 3.1, 0.44), rotation=(0, 0, 0.45))
+bpy.ops.mesh.primitive_monkey_add(size=1, location=(0.2, 3.3, 0.27), rotation=(-0.62, 0, 0.4))
 bpy.ops.object.shade_smooth()
-bpy.context.object.modifiers.new("Smooth", "SUBSURF").render_levels = 2
-bpy.context.scene.cycles.samples = 24
+monkey = bpy.context.object
+monkey.modifiers.new("Smooth", "SUBSURF").render_levels = 2
+paint = bpy.data.materials.new("Teal")
+paint.diffuse_color, paint.roughness = (0.03, 0.2, 0.22, 1), 0.35
+monkey.data.materials.append(paint)
+bpy.context.scene.cycles.samples = 32
 """
 
 
