@@ -16,6 +16,7 @@ autodoc_default_options = {"members": True, "member-order": "bysource", "special
 autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented"
 add_module_names = False
+napoleon_google_docstring = False
 autodoc_preserve_defaults = True
 python_maximum_signature_line_length = 110
 
