@@ -11,7 +11,7 @@ from chromeball.probe.preview import map_picture
 from chromeball.synthetic.example import example_photo
 
 _SHOWN = (0, 90, 1280, 930)
-_HEIGHT, _SMALL_WIDTH, _LETTERS = 720, 600, 24
+_HEIGHT, _SMALL_WIDTH, _LETTERS = 720, 600, 28
 
 
 def main() -> None:

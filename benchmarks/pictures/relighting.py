@@ -42,7 +42,8 @@ def main() -> None:
     subject = Path("pawn.png")
     cut_out().save(subject)
     from_left = chromeball.relight(subject, method="physical", light="left").image
-    standing = chromeball.relight(subject, method="physical", background=example_photo(), at=(340, 440), size=1.15).image
+    photo = example_photo()
+    standing = chromeball.relight(subject, method="physical", background=photo, at=(340, 440), size=1.15).image
     row = beside(
         captioned(on_grey(Image.open(subject)), "The cut-out"),
         captioned(on_grey(from_left), "--light left"),
