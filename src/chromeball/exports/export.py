@@ -157,7 +157,7 @@ def export(
                 map_name=f"{stem}_ambient{target.map_suffix}",
                 map_width=width,
                 cube_names={face: f"{stem}_{face}{target.map_suffix}" for face in FACES if cube},
-                backdrop_name=backdrop and f"{stem}_backdrop{target.backdrop_suffix}",
+                backdrop_name=f"{stem}_backdrop{target.backdrop_suffix}" if backdrop else None,
                 transparent_film=transparent,
                 ground_albedo=ground_albedo(lighting, camera, plate if backdrop else None),
                 track=track,

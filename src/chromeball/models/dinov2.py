@@ -8,8 +8,8 @@ import copy
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -26,7 +26,8 @@ _LINEARS = ("attention.qkv", "attention.output.dense", "mlp.fc1", "mlp.fc2")
 Layer = Callable[[Tensor], Tensor]
 
 
-class Linear(NamedTuple):
+@dataclass(frozen=True)
+class Linear:
     """It runs in its weight's type."""
 
     weight: Tensor
@@ -51,7 +52,7 @@ class Dinov2:
                     stored[f"{layer}.attention.qkv.{kind}"] = torch.cat([stored.pop(part) for part in parts])
             self.weights = {name: values.to(device, torch.float32) for name, values in stored.items()}
             names = [f"{layer}.{linear}" for layer in self.layers for linear in _LINEARS]
-            self.linears = [Linear(*(self.weights.pop(f"{name}.{kind}") for kind in Linear._fields)) for name in names]
+            self.linears = [self._take_linear(name) for name in names]
             """The blocks' linear layers as published, in order."""
             self._running: dict[str, Layer] = dict(zip(names, self.linears, strict=True))
             list(self(torch.zeros(1, 3, PATCH, PATCH, device=device)))  # finds what it lacks
@@ -101,11 +102,14 @@ class Dinov2:
         def linear(values: Tensor, name: str) -> Tensor:
             return self._running[f"{layer}.{name}"](values)
 
-        projected = linear(normed(tokens, "norm1"), "attention.qkv")
-        mixed = attend(*projected.chunk(3, -1), heads=self.config["num_attention_heads"])
+        query, key, value = linear(normed(tokens, "norm1"), "attention.qkv").chunk(3, -1)
+        mixed = attend(query, key, value, heads=self.config["num_attention_heads"])
         tokens = tokens.addcmul(linear(mixed, "attention.output.dense"), self.weights[f"{layer}.layer_scale1.lambda1"])
         hidden = F.gelu(linear(normed(tokens, "norm2"), "mlp.fc1"))
         return tokens.addcmul(linear(hidden, "mlp.fc2"), self.weights[f"{layer}.layer_scale2.lambda1"])
+
+    def _take_linear(self, name: str) -> Linear:
+        return Linear(self.weights.pop(f"{name}.weight"), self.weights.pop(f"{name}.bias"))
 
     def _pair(self, name: str) -> tuple[Tensor, Tensor]:
         return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]

@@ -25,7 +25,7 @@ def in_int8(network: Network, backbone: Dinov2, input_ranges: Tensor, dtype: tor
     by_layer = input_ranges.split([linear.weight.shape[1] for linear in backbone.linears], dim=1)
 
     def converted(linear: Linear, ranges: InputRanges) -> Layer:
-        return Int8Linear(*linear, ranges, dtype) if ranges.suit_int8() else linear.to(dtype)
+        return Int8Linear(linear.weight, linear.bias, ranges, dtype) if ranges.suit_int8() else linear.to(dtype)
 
     pairs = zip(network.merged(backbone), by_layer, strict=True)
     return backbone.with_linears(converted(linear, InputRanges(*ranges)) for linear, ranges in pairs)
