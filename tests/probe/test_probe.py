@@ -102,7 +102,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(probe, tmp_path, mo
         raise OSError(28, "No space left on device")
 
     before = probe.save(tmp_path / "a.exr").read_bytes()
-    monkeypatch.setattr("chromeball.probe.probe.write_hdr", full_disk)
+    monkeypatch.setattr("chromeball.probe.stored.write_hdr", full_disk)
     with pytest.raises(ChromeballError, match="No space left"):
         probe.save(tmp_path / "a.exr")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]

@@ -18,7 +18,7 @@ from chromeball.files.sequences import is_pattern, sequence_stem
 from chromeball.files.signatures import CLIP_SUFFIXES, HDR_SUFFIXES
 from chromeball.files.walk import find_all, walk
 from chromeball.probe.header import read_record
-from chromeball.probe.probe import preview_path
+from chromeball.probe.stored import preview_path
 from chromeball.progress import log
 
 

@@ -17,8 +17,8 @@ from chromeball.estimators.weights import own_file_hashes
 from chromeball.files.hashes import digest
 from chromeball.probe.edits import Edits
 from chromeball.probe.header import sidecar_of
-from chromeball.probe.probe import preview_path
 from chromeball.probe.record import Record
+from chromeball.probe.stored import preview_path
 from chromeball.probe.track import track_path
 
 

@@ -26,7 +26,8 @@ from chromeball.parallel.executor import batched
 from chromeball.parallel.options import ParallelOptions
 from chromeball.parallel.prefetch import prefetch_map
 from chromeball.probe.header import read_record
-from chromeball.probe.probe import Probe, read_job
+from chromeball.probe.probe import Probe
+from chromeball.probe.stored import read_job
 from chromeball.progress import log, track
 
 _READING_THREADS, _PHOTOS_A_THREAD = 4, 64

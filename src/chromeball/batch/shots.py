@@ -11,8 +11,8 @@ from chromeball.files.marks import is_intact, read_mark
 from chromeball.files.numbering import move_aside
 from chromeball.files.outputs import Status, status_of
 from chromeball.probe.header import read_record
-from chromeball.probe.probe import preview_path, probe_files, read_job
 from chromeball.probe.record import Record
+from chromeball.probe.stored import preview_path, probe_files, read_job
 from chromeball.probe.track import clip_source, track_path
 
 

@@ -12,7 +12,7 @@ from chromeball.estimators.estimator import estimate
 from chromeball.estimators.settings import CENTRE, Method
 from chromeball.files.outputs import Destination
 from chromeball.probe.preview import save_preview
-from chromeball.probe.probe import preview_path, probe_files
+from chromeball.probe.stored import preview_path, probe_files
 
 
 def save_together(

@@ -30,7 +30,8 @@ from chromeball.parallel.prefetch import prefetch_map
 from chromeball.probe.editing import edited_estimate
 from chromeball.probe.header import read_record
 from chromeball.probe.preview import save_preview
-from chromeball.probe.probe import Probe, preview_path, probe_files, read_job
+from chromeball.probe.probe import Probe
+from chromeball.probe.stored import preview_path, probe_files, read_job
 
 Outcome = tuple[Task, Done | ChromeballError]
 

@@ -2,8 +2,9 @@
 
 import json
 import reprlib
+import zlib
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,10 @@ class Header:
         record = values.pop("record")
         del values["map_sha256"]
         return {"format": FORMAT_VERSION, **record, **values, "frame": _FRAME, "units": _UNITS}
+
+
+def camera_crc32(camera: Camera) -> int:
+    return zlib.crc32(json.dumps(astuple(camera)).encode())
 
 
 def sidecar_of(path: Path) -> Path | None:

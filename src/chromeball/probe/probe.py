@@ -1,12 +1,8 @@
 """The value that everything passes through: light from all directions, its camera, and how it was made."""
 
-import json
 import os
-import zipfile
-import zlib
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,28 +11,21 @@ from PIL import Image
 from torch import Tensor
 
 from chromeball.checks import finite
-from chromeball.errors import ChromeballError, cause, require
-from chromeball.files.hashes import array_crc32, content_hash
-from chromeball.files.hdr import TIFF_SUFFIXES, read_attribute, read_hdr, write_hdr
-from chromeball.files.marks import BLANK_MARK, Role
-from chromeball.files.openimageio import oiio_name
-from chromeball.files.outputs import Destination
-from chromeball.files.panoramas import check_seam
+from chromeball.errors import require
+from chromeball.files.hashes import array_crc32
+from chromeball.files.hdr import TIFF_SUFFIXES
+from chromeball.files.marks import Role
 from chromeball.files.photos import Photo
 from chromeball.files.signatures import HDR_SUFFIXES
 from chromeball.light.camera import Camera
 from chromeball.light.discs import add_light, remove_light
 from chromeball.light.lights import Light
-from chromeball.probe.header import ATTRIBUTE, Header, read_header, sidecar_of
+from chromeball.probe.header import Header, camera_crc32
 from chromeball.probe.record import Record
-from chromeball.probe.track import Track, read_track, track_path
-from chromeball.progress import log
-
-_JOB_ATTRIBUTE = "chromeball_job"
-_ORIGINAL = "original.exr"
-"""An edited probe is saved with a ZIP archive, in which this is the probe that the edits were applied to."""
-_RGBE_ROUNDING = 2**-6
-"""The largest relative error of a texel in an `.hdr`."""
+from chromeball.probe.stored import StoredProbe, read_probe, write_probe
+from chromeball.probe.stored import preview_path as preview_path
+from chromeball.probe.stored import probe_files as probe_files
+from chromeball.probe.track import Track
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +119,7 @@ class Probe:
         key = key if key and key.strength > 0 else None
         radiance = add_light(ambient, key, in_place) if key else ambient
         probe = cls(radiance.numpy(), camera, record, balls or {}, white)
-        known = Known(array_crc32(probe.radiance), _camera_crc32(camera), key, edited, original)
+        known = Known(array_crc32(probe.radiance), camera_crc32(camera), key, edited, original)
         object.__setattr__(probe, "known", known)
         return probe
 
@@ -211,38 +200,7 @@ class Probe:
         path
             An `.exr` or `.hdr` file.
         """
-        path = Path(path)
-        radiance = read_hdr(path).contiguous()
-        height, width = radiance.shape[:2]
-        require(
-            width == 2 * height,
-            f"{path}: {width}x{height} is not a 2:1 lat-long panorama; if it is a photo, use `chromeball estimate`",
-        )
-        if (header := read_header(path)) is None:
-            check_seam(path, radiance)
-            return cls.from_parts(radiance, None, Camera(), Record(path.name, content_hash(path)), white=None)
-
-        pixels_crc32 = array_crc32(radiance.numpy())
-        if header.map_sha256:
-            same_pixels = header.map_sha256 == content_hash(path)
-        else:
-            same_pixels = header.pixels_crc32 in (None, pixels_crc32)
-        if not same_pixels:
-            log.info("%s: its pixels were changed after it was saved; using them, with the camera in its record", path)
-        as_saved = same_pixels and header.camera_crc32 in (None, _camera_crc32(header.camera))
-        key = header.key if same_pixels else None
-        if key and sidecar_of(path):
-            radiance = add_light(remove_light(radiance, key, _RGBE_ROUNDING), key)
-            pixels_crc32 = array_crc32(radiance.numpy())
-        known = Known(
-            pixels_crc32,
-            _camera_crc32(header.camera),
-            key,
-            edited=header.edited or not as_saved,
-            original=_read_original(_archive_path(path)) if as_saved and header.record.edits else None,
-        )
-        track = read_track(path, header.record)
-        return cls(radiance.numpy(), header.camera, header.record, white=header.white, known=known, track=track)
+        return cls._from_stored(read_probe(Path(path)))
 
     def save(
         self, path: str | os.PathLike[str], force: bool = False, job: str | None = None, *, in_place: bool = False
@@ -266,26 +224,8 @@ class Probe:
         Path
             The file that was written.
         """
-        path = Path(path)
-        files, archive = probe_files(path), _archive_path(path)
-        known = self._known_now()
-        original = known.original
-        if original and archive not in files:
-            files.append(archive)
-        if self.track:
-            files.append(track_path(path))
-        companions = [preview_path(path), archive, track_path(path)]
-        destination = Destination(files, self._recipe(known), force, companions, known.role, in_place)
-        attributes = destination.exr_attributes | ({_JOB_ATTRIBUTE: job} if job else {})
-        with destination.writing() as staged:
-            header = self._write(staged[path], path.suffix, known, attributes)
-            if self.track:
-                self.track.write(staged[track_path(path)], self.record)
-            if original:
-                original._append_to(staged[archive])
-            if sidecar := sidecar_of(path):
-                header = replace(header, pixels_crc32=array_crc32(read_hdr(staged[path]).numpy()))
-                staged[sidecar].write_text(json.dumps({"seal": BLANK_MARK, **header.as_json()}, indent=2) + "\n")
+        path, known = Path(path), self._known_now()
+        write_probe(path, self._stored(known), self._recipe(known), known.role, force=force, job=job, in_place=in_place)
         return path
 
     @property
@@ -300,68 +240,32 @@ class Probe:
 
     def _known_now(self) -> Known:
         """What still holds of `known`, with today's checksums. It reads every pixel, so callers ask once."""
-        pixels_crc32, camera_crc32 = array_crc32(self.radiance), _camera_crc32(self.camera)
+        pixels, camera = array_crc32(self.radiance), camera_crc32(self.camera)
         if self.known is None:
-            return Known(pixels_crc32, camera_crc32, edited=self.record.method is not None)
-        if pixels_crc32 != self.known.pixels_crc32:
-            return Known(pixels_crc32, camera_crc32, edited=True)
-        if camera_crc32 != self.known.camera_crc32:
-            return Known(pixels_crc32, camera_crc32, self.known.key, edited=True)
+            return Known(pixels, camera, edited=self.record.method is not None)
+        if pixels != self.known.pixels_crc32:
+            return Known(pixels, camera, edited=True)
+        if camera != self.known.camera_crc32:
+            return Known(pixels, camera, self.known.key, edited=True)
         return self.known
 
     def _recipe(self, known: Known) -> dict[str, Any]:
         return {**asdict(self.record), "camera": asdict(self.camera), "pixels_crc32": known.pixels_crc32}
 
-    def _write(self, path: Path, suffix: str, known: Known, attributes: dict[str, str]) -> Header:
+    def _stored(self, known: Known) -> StoredProbe:
         _check_values(self.radiance)
         checksums = known.pixels_crc32, known.camera_crc32
         header = Header(self.camera, self.record, known.key, self.white, known.edited, *checksums)
-        write_hdr(path, self.radiance, suffix, {ATTRIBUTE: json.dumps(header.as_json()), **attributes})
-        return header
+        original = known.original and known.original._stored(known.original._known_now())
+        return StoredProbe(self.radiance, header, original, self.track)
 
-    def _append_to(self, archive_path: Path) -> None:
-        with TemporaryDirectory() as folder, zipfile.ZipFile(archive_path, "a") as archive:
-            member = Path(folder, _ORIGINAL)
-            self._write(member, ".exr", self._known_now(), {})
-            archive.writestr(zipfile.ZipInfo(_ORIGINAL), member.read_bytes())  # with no date, so that it repeats
-
-
-def read_job(path: Path) -> str | None:
-    """The `job` that a probe was saved with."""
-    return read_attribute(path, _JOB_ATTRIBUTE)
-
-
-def probe_files(path: Path) -> list[Path]:
-    """All the files of a probe that is saved to `path`. Refuses a name that none can have."""
-    require(path.suffix.lower() in HDR_SUFFIXES, f"{path}: a probe is saved as .exr or .hdr")
-    oiio_name(path)
-    return [path, sidecar] if (sidecar := sidecar_of(path)) else [path]
-
-
-def preview_path(path: Path) -> Path:
-    return path.with_name(f"{path.stem}_preview.png")
-
-
-def _archive_path(path: Path) -> Path:
-    """An `.exr` is read by its table of offsets, so it can end in the archive. Some readers of `.hdr` refuse that."""
-    return path.with_name(f"{path.name}.zip") if sidecar_of(path) else path
-
-
-def _read_original(path: Path) -> Probe | None:
-    if not zipfile.is_zipfile(path):
-        return None
-    try:
-        with TemporaryDirectory() as folder, zipfile.ZipFile(path) as archive:
-            require(archive.getinfo(_ORIGINAL).compress_type == zipfile.ZIP_STORED, "it was packed again")
-            return Probe.load(archive.extract(_ORIGINAL, folder))
-    except (ChromeballError, OSError, KeyError, zipfile.BadZipFile) as error:
-        log.warning("%s: its edits cannot be undone, since the original in it is damaged (%s)", path, cause(error))
-        return None
+    @classmethod
+    def _from_stored(cls, stored: StoredProbe) -> "Probe":
+        header = stored.header
+        original = stored.original and cls._from_stored(stored.original)
+        known = Known(header.pixels_crc32, header.camera_crc32, header.key, header.edited, original)
+        return cls(stored.radiance, header.camera, header.record, white=header.white, known=known, track=stored.track)
 
 
 def _check_values(radiance: np.ndarray) -> None:
     require(radiance.min() >= 0 and np.isfinite(radiance.max()), "a probe's radiance must be finite and not negative")
-
-
-def _camera_crc32(camera: Camera) -> int:
-    return zlib.crc32(json.dumps(astuple(camera)).encode())
