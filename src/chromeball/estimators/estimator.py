@@ -11,6 +11,7 @@ import torch
 
 from chromeball.checks import flag
 from chromeball.errors import require
+from chromeball.estimators.assembly import assemble_probe
 from chromeball.estimators.corrections import EstimateOptions, split_options
 from chromeball.estimators.engine import Engine, Position
 from chromeball.estimators.instant.engine import InstantEngine
@@ -23,15 +24,11 @@ from chromeball.files.clips import is_clip
 from chromeball.files.inputs import PhotoSource, is_one_photo, label, rereadable
 from chromeball.files.photos import Photo, check_not_panorama, report_border
 from chromeball.finish.evidence import Evidence
-from chromeball.finish.framing import for_whole_file
-from chromeball.finish.merging import finish_views
 from chromeball.finish.posed import PosedView
-from chromeball.finish.solar import locate_sun
 from chromeball.models.devices import GB, choose_device, describe, free_memory, without_autocast
 from chromeball.probe.editing import edited_estimate
 from chromeball.probe.edits import Edits, EditsBesideFov
 from chromeball.probe.probe import Probe
-from chromeball.probe.record import Record
 from chromeball.progress import log, track
 
 TURBO_NEEDS = 7 * GB
@@ -160,7 +157,7 @@ class Estimator:
         check_fov(fov)
         side = self.settings.canvas if self.settings.paints else max(_KEPT_SIDE, self.settings.width // 3)
         for shot in survey_shots(open_clip(Path(clip), side), self._survey(position), fov):
-            probe = self._combined(shot.views, position, (shot.source,), shot.size)
+            probe = assemble_probe(shot.views, self.settings, position, (shot.source,), shot.size)
             yield replace(probe, track=shot.track), shot.views[0].photo
 
     @without_autocast()
@@ -200,7 +197,8 @@ class Estimator:
         sources = list(map(rereadable, given))
         read = partial(self.read, positions=[position], fov=fov)
         surveyed = survey_photos(sources, Path(poses) if poses else None, read, self._survey(position))
-        return edited_estimate(self._combined(surveyed.views, position, surveyed.sources), asked, surveyed.first)
+        probe = assemble_probe(surveyed.views, self.settings, position, surveyed.sources)
+        return edited_estimate(probe, asked, surveyed.first)
 
     def read(self, source: PhotoSource, positions: Sequence[Position] = (CENTRE,), fov: float | None = None) -> Photo:
         """Decodes a photo for `probe`, and checks the request. It loads no model.
@@ -254,7 +252,7 @@ class Estimator:
         evidence
             What `engine.predict` gave for that photo and position.
         """
-        return self._combined([PosedView(photo, evidence)], position)
+        return assemble_probe([PosedView(photo, evidence)], self.settings, position)
 
     @without_autocast()
     def _one(self, source: PhotoSource, position: Position, fov: float | None, job: int) -> Probe:
@@ -272,33 +270,6 @@ class Estimator:
         require(not has_passes, "--normals and --albedo belong to one photo, not to a clip or to several")
         quick = self.engine if settings.method == "instant" else getattr(self.engine, "guide", None)
         return Survey(self.engine, quick, check_position(position))
-
-    @without_autocast()
-    def _combined(
-        self,
-        views: Sequence[PosedView],
-        position: Position,
-        further: tuple[dict[str, Any], ...] = (),
-        size: tuple[int, int] | None = None,
-    ) -> Probe:
-        """`further` goes into the record's sources. `size` is the camera's, if the first view was reduced from it."""
-        photo, settings = views[0].photo, self.settings.recorded()
-        shows_photo = bool(settings.get("finish"))
-        evidence, light = finish_views(views, shows_photo, self.settings.width // 2)
-        light, confidence, sources = locate_sun(light, evidence, photo, shows_photo)
-        light, camera = for_whole_file(light, evidence.camera, photo)
-        if size:
-            camera = replace(camera, size=size, aspect=size[0] / size[1])
-        ambient, key = light.times(photo.scale)
-        if self.settings.paints:
-            settings["position"] = list(position)
-        if photo.scene:
-            settings["scene_pixels"] = list(photo.scene)
-        if photo.aspect != photo.visible_aspect:
-            settings["crop_fov_degrees"] = evidence.camera.fov_degrees
-        method, seed = self.settings.method, self.settings.seed
-        record = Record(photo.name, photo.sha256, method, seed, settings, confidence, (*further, *sources))
-        return Probe.from_parts(ambient, key, camera, record, white=photo.scale, balls=evidence.balls)
 
 
 def estimate(
@@ -382,19 +353,16 @@ def estimate_clip(
         A probe for each shot, with its `track`.
     """
     edits, settings = split_options(method, options)
-    return [
-        edited_estimate(probe, edits, clip) for probe, _ in Estimator(method, **settings).shots(clip, fov, position)
-    ]
+    shots = Estimator(method, **settings).shots(clip, fov, position)
+    return [edited_estimate(probe, edits, clip) for probe, _ in shots]
 
 
 def choose_method(device: torch.device) -> tuple[Method, str]:
     if device.type != "cuda":
         return "instant", "turbo is chosen only on a CUDA GPU"
     free = free_memory(device)
-    return (
-        "turbo" if free >= TURBO_NEEDS else "instant",
-        f"{free / GB:.1f} GB is free, and turbo needs {TURBO_NEEDS // GB}",
-    )
+    reason = f"{free / GB:.1f} GB is free, and turbo needs {TURBO_NEEDS // GB}"
+    return "turbo" if free >= TURBO_NEEDS else "instant", reason
 
 
 def _engine(settings: Settings, device: torch.device) -> Engine[Any]:
