@@ -53,7 +53,7 @@ def unwrap(
         Replace any file that is in the way.
     """
     from chromeball.batch.jobs import names_a_probe
-    from chromeball.estimators.unwrap import check_bracket, find_brackets, may_be_two_sides
+    from chromeball.estimators.ball_files import check_bracket, find_brackets, may_be_two_sides
 
     balls = expand_wildcards(balls)
     brackets, named = find_brackets(balls), names_a_probe(output)

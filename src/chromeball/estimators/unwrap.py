@@ -1,7 +1,6 @@
 """A probe from pictures of a chrome ball: a real one, or one that DiffusionLight painted."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,14 +11,15 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import require
+from chromeball.estimators.ball_files import named_exposure, painting_run, scene_names, several_scenes
 from chromeball.estimators.bracket import bracket_evidence
 from chromeball.estimators.instant.engine import InstantEngine
 from chromeball.estimators.settings import CENTRE, Settings, check_exposures, check_fov, check_width
-from chromeball.estimators.two_sides import find_second_side, merge_sides
+from chromeball.estimators.two_sides import SecondSide, find_second_side, merge_sides
 from chromeball.files.inputs import PhotoSource
-from chromeball.files.outputs import read_recipe
 from chromeball.files.photos import Photo, check_not_panorama, read_photo
-from chromeball.files.pictures import PICTURE_SUFFIXES, to_tensor
+from chromeball.files.pictures import to_tensor
+from chromeball.finish.evidence import Evidence
 from chromeball.finish.finish import finish as finish_map
 from chromeball.finish.framing import for_whole_file
 from chromeball.light.ball import BallView
@@ -30,9 +30,9 @@ from chromeball.probe.probe import Probe
 from chromeball.probe.record import Record
 from chromeball.progress import log
 
-_LABELLED = re.compile(r"(?P<scene>.*)_ev(?P<ev>[-+]?\d+(?:\.\d+)?)", re.DOTALL)
-_MEDIAN = re.compile(r"_ev[-\d.]+_median\d+$")
 _LARGEST = 2048
+_PAINTED_DIAMETER = 0.25
+"""Of the paper's ball, as a share of the photo's longer side."""
 _READERS = 3
 """Threads that decode the balls."""
 
@@ -85,42 +85,34 @@ def unwrap(
         The light that the balls reflect.
     """
     require(balls, "there are no balls to unwrap")
-    paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
-    pictures = list(prefetch_map(partial(read_photo, longest=_LARGEST, trim=False), balls, _READERS))
     if ev is not None:
         require(len(ev) == len(balls), f"{len(balls)} balls need {len(balls)} exposures, but --ev gives {len(ev)}")
     check_width(width)
     check_fov(fov)
     require(0 <= (ball_degrees or 0) < 120, f"--ball-degrees must be from 0 to 120, not {ball_degrees}")
+    paths = [Path(ball) if isinstance(ball, str | os.PathLike) else None for ball in balls]
+    pictures = list(prefetch_map(partial(read_photo, longest=_LARGEST, trim=False), balls, _READERS))
     for path, picture in zip(paths, pictures, strict=True):
         _check_ball(path or "a ball", picture)
+    run = painting_run(paths)
 
-    run = _run(paths)
-    scene = None if photo is None else read_photo(photo, run.get("canvas", max(width, 512)))
-    if scene and fov is None:
-        check_not_panorama(scene)
-    if scene and fov is not None:
-        scene = replace(scene, fov_degrees=float(fov))
+    scene = None if photo is None else _read_scene(photo, run.get("canvas", max(width, 512)), fov)
     seen = scene.visible_camera() if scene else Camera(fov or DEFAULT_FOV_DEGREES)
-    guide = None
-    if scene and run and finish:
-        instant = Settings(method="instant", models=Path(models) if models else None)
-        (guide,) = InstantEngine(instant, choose_device(device)).predict([scene], [CENTRE])
+    guide = _guide(scene, device, models) if scene and run and finish else None
+    if guide:
         seen = guide.camera
-    diameter, position = (run["ball_size"] / run["canvas"], run["position"]) if run else (0.25, CENTRE)
-    position = scene.visible_position(position) if scene else position
-    painted = BallView.in_picture(seen, diameter, position) if scene or fov or run else BallView()
-    view = painted if ball_degrees is None else BallView(ball_degrees / 2)
-    size = min(pictures[0].image.size)
-    stack = torch.stack([to_tensor(picture.image.resize((size, size))) for picture in pictures]).float().div_(255)
-    second = None if run else find_second_side(stack, view)
-    if ev is None:
-        is_bare_pair = second and len(balls) == 2 and not any(path and _LABELLED.fullmatch(path.stem) for path in paths)
-        ev = [0.0, 0.0] if is_bare_pair else [_named_exposure(path) for path in paths]
-    ev = [float(stops) for stops in ev]
+    if ball_degrees is not None:
+        view = BallView(ball_degrees / 2)
+    elif scene or fov or run:
+        view = _painted_view(seen, run, scene)
+    else:
+        view = BallView()
 
+    stack = _stacked(pictures)
+    second = None if run else find_second_side(stack, view)
+    ev = _exposures(ev, paths, second)
+    require(second or len(scene_names(paths)) <= 1, several_scenes(paths))
     first = [index for index in range(len(balls)) if not (second and index in second.balls)]
-    require(second or len(_scene_names(paths)) <= 1, _several_scenes(paths))
     sides, ceilings = [], []
     for side in [first, second.balls] if second else [first]:
         stops = [ev[index] for index in side]
@@ -129,12 +121,14 @@ def unwrap(
         sides.append(bracket_evidence(bracket, stops, view, seen, width // 2, finish))
         ceilings.append(2 ** -min(stops) if finish else 2 ** (max(stops) - min(stops)))
     evidence = merge_sides(sides, ceilings, second.rotation) if second else sides[0]
+
     white = scene.scale if scene else 1.0
     light = finish_map(replace(evidence, guide=guide), scene if finish else None, width // 2)
     light, camera = for_whole_file(light, seen, scene) if scene else (light, seen)
     ambient, key = light.times(white)
-    brightest = pictures[max(first, key=ev.__getitem__)]
+
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
+    brightest = pictures[max(first, key=ev.__getitem__)]
     source = scene or brightest
     sources: tuple[dict[str, Any], ...] = ()
     if second:
@@ -145,53 +139,42 @@ def unwrap(
     return Probe.from_parts(ambient, key, camera, record, white=white, in_place=True)
 
 
-def find_brackets(sources: Sequence[Path]) -> dict[str, list[Path]]:
-    """Files as one bracket, or a folder's `SCENE_evN` pictures as a bracket for each scene; by the scene's name."""
-    if not any(source.is_dir() for source in sources):
-        sources = [source for source in sources if not _MEDIAN.search(source.stem)] or sources
-        names = _scene_names(sources)
-        require(len(names) <= 2, _several_scenes(sources))  # two may be the sides of one ball
-        return {next(iter(names), sources[0].stem): list(sources)}
-    require(len(sources) == 1, "give one folder, or the files of one bracket")
-    brackets: dict[str, list[Path]] = {}
-    for path in sorted(sources[0].iterdir()):
-        if (
-            path.suffix.lower() in PICTURE_SUFFIXES
-            and (match := _LABELLED.fullmatch(path.stem))
-            and path.name[0] != "."
-        ):
-            brackets.setdefault(match["scene"], []).append(path)
-    require(brackets, f"{sources[0]}: holds no pictures named like NAME_ev-25.png or NAME_ev-2.5.png")
-    return brackets
+def _read_scene(source: PhotoSource, longest: int, fov: float | None) -> Photo:
+    scene = read_photo(source, longest)
+    if fov is not None:
+        return replace(scene, fov_degrees=float(fov))
+    check_not_panorama(scene)
+    return scene
 
 
-def check_bracket(name: str, paths: Sequence[Path], ev: Sequence[float] | None, others: Sequence[Path]) -> None:
-    """Refuses a bracket that lacks an exposure: one of `ev`, of its own run, of the `others`, or of the paper's."""
-    expected = {_named_exposure(path) for path in others}
-    if listed := ev or _run(paths).get("ev"):
-        expected = set(listed)
-    elif expected < {0, -2.5, -5}:
-        expected = {0, -2.5, -5}
-    absent = sorted(expected - {_named_exposure(path) for path in paths}, reverse=True)
-    require(
-        not absent,
-        f"{name}: the ball at EV {', '.join(f'{ev:g}' for ev in absent)} is missing; "
-        "to do without, list the others with --ev",
-    )
+def _guide(scene: Photo, device: str | None, models: str | Path | None) -> Evidence:
+    """What `instant` told the finish step when the balls were painted."""
+    settings = Settings(method="instant", models=Path(models) if models else None)
+    (evidence,) = InstantEngine(settings, choose_device(device)).predict([scene], [CENTRE])
+    return evidence
 
 
-def may_be_two_sides(paths: Sequence[Path]) -> bool:
-    """By their names: two with no exposure in them, or the brackets of two scenes."""
-    names = _scene_names(paths)
-    return len(names) == 2 or (not names and len(paths) == 2)
+def _painted_view(camera: Camera, run: dict[str, Any], scene: Photo | None) -> BallView:
+    """Of the ball that this run painted, or without one, of the paper's."""
+    diameter = run["ball_size"] / run["canvas"] if run else _PAINTED_DIAMETER
+    position = run["position"] if run else CENTRE
+    return BallView.in_picture(camera, diameter, scene.visible_position(position) if scene else position)
 
 
-def _scene_names(paths: Sequence[Path | None]) -> list[str]:
-    return list(dict.fromkeys(match["scene"] for path in paths if path and (match := _LABELLED.fullmatch(path.stem))))
+def _stacked(pictures: Sequence[Photo]) -> Tensor:
+    """`(balls, size, size, 3)` display values."""
+    size = min(pictures[0].image.size)
+    levels = [to_tensor(picture.image.resize((size, size))) for picture in pictures]
+    return torch.stack(levels).float().div_(255)
 
 
-def _several_scenes(paths: Sequence[Path | None]) -> str:
-    return f"these are balls of several scenes ({', '.join(sorted(_scene_names(paths)))}); give their folder"
+def _exposures(given: Sequence[float] | None, paths: Sequence[Path | None], second: SecondSide | None) -> list[float]:
+    """As given, or by the balls' names. One picture from each side needs none."""
+    if given is not None:
+        return [float(stops) for stops in given]
+    if second and len(paths) == 2 and not scene_names(paths):
+        return [0.0, 0.0]
+    return [named_exposure(path) for path in paths]
 
 
 def _check_ball(name: object, picture: Photo) -> None:
@@ -212,23 +195,3 @@ def _check_bracket_fits(
         log.warning(
             "the ball at EV %g is brighter than the one at EV %g; are they in the order of --ev?", min(ev), max(ev)
         )
-
-
-def _run(paths: Sequence[Path | None]) -> dict[str, Any]:
-    """The settings that `--keep-balls` noted in these balls, if it wrote them."""
-    runs = [((path and read_recipe(path)) or {}).get("run", {}) for path in paths]
-    for path, run in zip(paths, runs, strict=True):
-        require(
-            not (run and runs[0]) or {**run, "ev": None} == {**runs[0], "ev": None},
-            f"{path} and {paths[0]} were painted with different photos or settings; give the balls of one run",
-        )
-    return runs[0]
-
-
-def _named_exposure(path: Path | None) -> float:
-    """Ours are written out, as in `_ev-2.5`. The authors' are in tenths, of two digits, as in `_ev-25` and `_ev-00`."""
-    match = _LABELLED.fullmatch(path.stem) if path else None
-    require(match, f"{path or 'a ball'}: its name gives no exposure; give each ball's with --ev")
-    assert path and match
-    tenths = re.fullmatch(r"-\d\d", match["ev"]) and read_recipe(path) is None
-    return float(match["ev"]) / (10 if tenths else 1) + 0
