@@ -31,6 +31,15 @@ def use_plain_numbers(options: Any) -> None:
         object.__setattr__(options, field.name, plain(getattr(options, field.name)))
 
 
+def changed_fields(options: Any) -> list[str]:
+    """The names of a dataclass's fields that are not at their defaults."""
+
+    def differs(value: Any, default: Any) -> bool:
+        return value is not None if default is None else value != default  # an array cannot be compared
+
+    return [field.name for field in fields(options) if differs(getattr(options, field.name), field.default)]
+
+
 def finite(value: Any, name: str) -> float:
     """`value` as a plain float. `name` says what it is, for the message."""
     with suppress(TypeError, ValueError, OverflowError):

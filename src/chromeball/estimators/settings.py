@@ -7,7 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
-from chromeball.checks import check_ranges, require_text, use_plain_numbers
+from chromeball.checks import changed_fields, check_ranges, require_text, use_plain_numbers
 from chromeball.errors import require
 
 if TYPE_CHECKING:
@@ -142,8 +142,7 @@ class Settings:
 
     def changed(self) -> list[str]:
         """The names of the fields that are not at their defaults."""
-        values = [(field.name, field.default, getattr(self, field.name)) for field in fields(self)]
-        return [name for name, default, value in values if (value is not None if default is None else value != default)]
+        return changed_fields(self)
 
     def used(self) -> set[str]:
         """The names of the fields that the method reads."""

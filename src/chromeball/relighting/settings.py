@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
-from chromeball.checks import check_ranges, finite_tuple, flag, require_text, use_plain_numbers
+from chromeball.checks import changed_fields, check_ranges, finite_tuple, flag, require_text, use_plain_numbers
 from chromeball.errors import require
 from chromeball.estimators.settings import check_fov
 from chromeball.progress import log
@@ -230,8 +230,7 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
 
     def _changed(self, names: set[str]) -> list[str]:
         """Those that are not at their defaults, as flags."""
-        changed = [name for name in sorted(names) if _differs(getattr(self, name), getattr(RelightSettings, name))]
-        return [flag(name) for name in changed]
+        return [flag(name) for name in sorted(names.intersection(changed_fields(self)))]
 
     def _physical_options(self) -> list[str]:
         """Those given that no other method takes."""
@@ -265,11 +264,6 @@ class RelightSettings(Material, ICLightSettings, _Inputs):
 
 
 _IC_LIGHT_OPTIONS = {"prompt", "model", *(field.name for field in fields(ICLightSettings))} - {"size"}
-
-
-def _differs(value: Any, default: Any) -> bool:
-    """A picture may be an array, which cannot be compared."""
-    return value is not None if default is None else value != default
 
 
 def _parse_size(size: str | float | Size) -> Size:
