@@ -47,15 +47,17 @@ class _Opened:
         return not self.error and position in self.task.estimate
 
 
-class _Shot(NamedTuple):
+class _Spot(NamedTuple):
+    """A place in a photo at which its light is wanted."""
+
     opened: _Opened
     position: Position
 
 
 class _Predicted(NamedTuple):
-    shots: list[_Shot]
+    spots: list[_Spot]
     evidence: Iterator[Evidence]
-    """For each shot that needs it."""
+    """For each spot that needs it."""
 
 
 class FolderWorker:
@@ -84,8 +86,8 @@ class FolderWorker:
 
     def _photos(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         opened = prefetch_map(self._open_all, batched(tasks, self.batch_size), self.threads)
-        shots = (_Shot(each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
-        predicted = map(self._predict, batched(shots, self.batch_size))
+        spots = (_Spot(each, position) for each in chain.from_iterable(opened) for position in self.request.positions)
+        predicted = map(self._predict, batched(spots, self.batch_size))
         for outcomes in prefetch_map(self._write, predicted, self.threads):
             yield from outcomes
 
@@ -171,32 +173,32 @@ class FolderWorker:
                     move_aside([path], path.stem)
         Destination(request.files_to_write(job, task.estimate, task.preview), {}, request.force).check()
 
-    def _predict(self, shots: list[_Shot]) -> _Predicted:
+    def _predict(self, spots: list[_Spot]) -> _Predicted:
         """A brief engine runs later, in whichever thread first asks for its evidence."""
         engine = self.estimator.engine
-        needed = [shot for shot in shots if shot.opened.needs(shot.position)]
+        needed = [spot for spot in spots if spot.opened.needs(spot.position)]
         if not needed:
-            return _Predicted(shots, iter(()))
+            return _Predicted(spots, iter(()))
         engine.prepare(self.photos)
         evidence = self._evidence_later(needed) if engine.is_brief else self._evidence(needed)
-        return _Predicted(shots, evidence)
+        return _Predicted(spots, evidence)
 
-    def _evidence_later(self, shots: list[_Shot]) -> Iterator[Evidence]:
-        yield from self._evidence(shots)
+    def _evidence_later(self, spots: list[_Spot]) -> Iterator[Evidence]:
+        yield from self._evidence(spots)
 
-    def _evidence(self, shots: list[_Shot]) -> Iterator[Evidence]:
-        photos = [shot.opened.photo for shot in shots]
+    def _evidence(self, spots: list[_Spot]) -> Iterator[Evidence]:
+        photos = [spot.opened.photo for spot in spots]
         try:
-            return iter(self.estimator.engine.predict(photos, [shot.position for shot in shots]))
+            return iter(self.estimator.engine.predict(photos, [spot.position for spot in spots]))
         except PhotoError as error:
-            for shot in shots:
-                shot.opened.error = error
+            for spot in spots:
+                spot.opened.error = error
             return iter(())
 
     def _write(self, predicted: _Predicted) -> list[Outcome]:
         outcomes = list[Outcome]()
         rows = defaultdict[Path, list[Row]](list)
-        for opened, position in predicted.shots:
+        for opened, position in predicted.spots:
             probe = self._finish(opened, position, predicted.evidence)
             if not opened.error and not self.request.table_only:
                 try:

@@ -19,6 +19,7 @@ from starlette.datastructures import UploadFile
 
 from chromeball.errors import explain_out_of_memory
 from chromeball.progress import log, watcher
+from chromeball.service.limits import LESS_MEMORY
 
 T = TypeVar("T")
 
@@ -83,7 +84,7 @@ class Job:
         watcher.set(self._advance)
         self.activity = ""
         self._advance("", 0)
-        with explain_out_of_memory("send a smaller file, or ask for less"):
+        with explain_out_of_memory(LESS_MEMORY):
             return work()
 
     def _advance(self, activity: str, amount: float) -> None:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from chromeball.errors import require
 
+LESS_MEMORY = "send a smaller file, or ask for less"
+"""What a client can do when its request runs out of memory."""
+
 
 @dataclass(frozen=True)
 class Limits:

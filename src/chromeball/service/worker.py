@@ -19,6 +19,7 @@ from typing import IO, Any, TypeVar
 
 from chromeball.errors import ChromeballError, explain_out_of_memory
 from chromeball.progress import log, quiet_decoders, watcher
+from chromeball.service.limits import LESS_MEMORY
 
 T = TypeVar("T")
 Event = tuple[str, Any]
@@ -139,7 +140,7 @@ def _read_calls(calls: queue.SimpleQueue[Callable[[], object]]) -> None:
 
 def _outcome_of(work: Callable[[], object]) -> Event:
     try:
-        with explain_out_of_memory("send a smaller file, or ask for less"):
+        with explain_out_of_memory(LESS_MEMORY):
             return "result", work()
     except ChromeballError as error:
         return "error", ChromeballError(str(error))

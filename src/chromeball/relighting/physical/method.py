@@ -23,7 +23,7 @@ from chromeball.relighting.physical.delighting import estimate_intrinsics
 from chromeball.relighting.physical.lighting import FILL, side_light
 from chromeball.relighting.physical.shader import Shader
 from chromeball.relighting.physical.stage import Stage
-from chromeball.relighting.physical.subject import delit, rays_through, shaded, with_detail
+from chromeball.relighting.physical.subject import delit, shaded, view_rays, with_detail
 from chromeball.relighting.settings import RelightSettings
 
 _MAP_WIDTH = 256
@@ -108,7 +108,7 @@ def _behind(inputs: RelightInputs, probe: Probe, settings: RelightSettings, resu
     if inputs.probe is None and subject.alpha is None:
         return lambda rows: backdrop(result, subject.plate)(rows) / subject.plate.photo.scale
     fov_degrees = settings.fov or subject.plate.photo.fov_degrees or probe.camera.fov_degrees
-    rays = rays_through(Cutout.whole(inputs.passes), fov_degrees)
+    rays = view_rays(Cutout.whole(inputs.passes), fov_degrees)
     view = lookup(probe.tensor, rays) if inputs.probe else torch.full((1, 1, 3), FILL)
     view *= settings.strength
     return lambda rows: result.from_rec709(enlarged(view, size, rows))

@@ -27,7 +27,7 @@ def shaded(
     An albedo that `has_own_gloss` holds the photo's reflections. A whole second coat would turn its dark parts grey.
     """
     size, normals_size = cutout.size, (normals.shape[1], normals.shape[0])
-    rays = None if fov_degrees is None else rays_through(cutout, fov_degrees)
+    rays = None if fov_degrees is None else view_rays(cutout, fov_degrees)
 
     def response(rows: slice) -> Tensor:
         views = None if rays is None else -F.normalize(enlarged(rays, normals_size, rows), dim=-1)
@@ -63,7 +63,7 @@ def with_detail(subject: Subject, albedo: Tensor) -> Rows:
     return lambda rows: change.applied(subject.plate.rec709(rows), rows).clamp_(max=1)
 
 
-def rays_through(cutout: Cutout, fov_degrees: float) -> Tensor:
+def view_rays(cutout: Cutout, fov_degrees: float) -> Tensor:
     """A field that spans the cutout's box, for a lens that spans its whole picture."""
     columns, rows = fitted_size(*cutout.size, min(max(cutout.size), _MOST_RAYS))
     points = points_in(cutout.box, cutout.frame, rows, columns)
