@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import chromeball
-from chromeball import Camera, Probe
+from chromeball import Camera, Probe, Track
 from chromeball.light.frame import angle_between, angles, direction, directions, energy, spot
 from chromeball.light.harmonics import basis, project, sh_irradiance
+from chromeball.light.rotation import yaws
 from chromeball.light.shading import irradiance
 
 NORMALS = directions(20).view(-1, 3)
@@ -129,3 +131,13 @@ def test_one_bright_texel_keeps_its_energy_at_every_size(width):
     resized = chromeball.resize(Probe(radiance.numpy(), Camera(pitch_degrees=-31, roll_degrees=4)), width)
     for probe in (resized, chromeball.level(resized)):
         torch.testing.assert_close(energy(probe.tensor), energy(radiance), rtol=0.01, atol=0)
+
+
+@pytest.mark.parametrize(
+    "change", [chromeball.level, lambda probe: chromeball.resize(probe, 32), lambda probe: chromeball.adjust(probe, 40)]
+)
+def test_a_clips_camera_still_turns_in_the_same_way(sunny, change):
+    seconds = torch.arange(3.0)
+    clip = replace(sunny, track=Track(seconds, yaws(seconds / 10), torch.zeros(3), torch.ones(3, dtype=bool), 1.0))
+    before, after = (each.camera.to_level() @ each.track.rotations for each in (clip, change(clip)))
+    assert torch.allclose(after, before, atol=1e-6)

@@ -28,7 +28,7 @@ class Lighting:
     """A probe's light as a renderer takes it, with a level horizon: +Y is up, and the camera heads along -Z."""
 
     lights: list[Light]
-    """The distant lights, strongest first."""
+    """The distant lights: the probe's own key, if it knows one, and then the others from the strongest."""
     ambient: Probe
     """All the light that is not in `lights`."""
     sh: np.ndarray = field(repr=False)
@@ -94,7 +94,10 @@ def level(probe: ProbeSource) -> Probe:
     probe = as_probe(probe)
     (ambient, key), to_level = probe.parts(), probe.camera.to_level()
     key = key and key.rotated(to_level)
-    return _derived(probe, rotation.rotate(ambient, to_level), key, "level", _level_camera(probe))
+    levelled = _derived(probe, rotation.rotate(ambient, to_level), key, "level", _level_camera(probe))
+    if probe.track is None:
+        return levelled
+    return replace(levelled, track=replace(probe.track, rotations=to_level @ probe.track.rotations))
 
 
 def adjust(probe: ProbeSource, turn_degrees: float = 0.0, strength: float = 1.0) -> Probe:
@@ -176,7 +179,8 @@ def _derived(probe: Probe, ambient: Tensor, key: Light | None, step: str, camera
     if ambient.data_ptr() == probe.tensor.data_ptr():
         ambient = ambient.clone()
     record, camera = _derived_record(probe, step), camera or probe.camera
-    return Probe.from_parts(ambient, key, camera, record, white=probe.white, edited=True, in_place=True)
+    derived = Probe.from_parts(ambient, key, camera, record, white=probe.white, edited=True, in_place=True)
+    return replace(derived, track=probe.track) if probe.track else derived
 
 
 def _derived_record(probe: Probe, step: str) -> Record:
