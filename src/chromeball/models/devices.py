@@ -18,7 +18,7 @@ from chromeball.progress import log
 GB = 10**9
 _CPU = torch.device("cpu")
 _TRIAL_SIDE = 768
-_INSTALL = "see the README's Install section"
+_INSTALL = 'see "Choose your torch" in docs/install.md'
 
 
 def choose_device(name: str | None) -> torch.device:
