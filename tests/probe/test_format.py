@@ -142,13 +142,33 @@ def test_any_other_bad_value_is_refused(make_probe, tmp_path, damage):
         Probe.load(path)
 
 
-@pytest.mark.parametrize(("source", "white"), [("gain map.jpg", 1), ("linear.exr", 3.5)])
-def test_exports_are_exposed_as_they_say(make_probe, tmp_path, source, white):
+@pytest.mark.parametrize(("settings", "white"), [({}, 1), ({"linear_photo": True}, 3.5)])
+def test_exports_are_exposed_as_they_say(make_probe, tmp_path, settings, white):
     lifted = make_probe(16, white=3.5)
-    path = replace(lifted, record=replace(lifted.record, source=source)).save(tmp_path / "a.exr")
+    path = replace(lifted, record=replace(lifted.record, settings=settings)).save(tmp_path / "a.exr")
     manifest = json.loads(chromeball.export(path, "json")[0].read_text())
     assert manifest["units"]["white"] == white
     assert manifest["lights"][0]["irradiance"] == pytest.approx([4 * white, 3.6 * white, 3 * white])
+
+
+def test_a_linear_photo_keeps_its_units_whatever_its_name(light_hub, picture, tmp_path):
+    path = tmp_path / "plate.exr"
+    write_hdr(path, np.asarray(picture, np.float32), ".exr")
+    estimator = chromeball.Estimator("instant", models=light_hub, head=light_hub, width=32)
+    for number, photo in enumerate([path, path.read_bytes(), shutil.copy(path, tmp_path / "upload")]):
+        probe = estimator(photo)
+        manifest = json.loads(chromeball.export(probe, "json", tmp_path / f"{number}.json")[0].read_text())
+        assert manifest["units"]["white"] == pytest.approx(probe.white) and probe.white > 100
+
+
+def test_a_format_1_export_moves_aside_with_its_map(tmp_path):
+    for path in FORMAT_1.glob("square*"):
+        shutil.copy(path, tmp_path)
+    chromeball.export(tmp_path / "square.exr", "json")
+    stored = json.loads((FORMAT_1 / "square_lights.json").read_text())
+    moved = json.loads((tmp_path / "square_lights.old1.json").read_text())
+    assert moved == stored | {"ambient_map": "square_lights.old1_ambient.exr"}
+    assert (tmp_path / moved["ambient_map"]).read_bytes() == (FORMAT_1 / stored["ambient_map"]).read_bytes()
 
 
 @pytest.mark.parametrize("name", ["square.exr", "square.hdr"])

@@ -33,7 +33,8 @@ def test_a_rendered_sphere_gives_its_half_of_the_light(tmp_path, run):
         "estimate", path, "--method", "shading", "--normals", path, "--albedo", path, "-o", tmp_path / "sky.exr"
     )
     probe = Probe.load(output.strip())
-    assert status == 0 and probe.record.settings == {"albedo": "ball.exr", "normals": "ball.exr", "width": 512}
+    assert status == 0
+    assert probe.record.settings == {"albedo": "ball.exr", "normals": "ball.exr", "width": 512, "linear_photo": True}
     assert convolution_error(probe, Probe(SKY.radiance * 40)) < 0.03
 
 

@@ -14,7 +14,7 @@ from chromeball.finish.solar import locate_sun
 from chromeball.light.camera import Camera
 from chromeball.models.devices import without_autocast
 from chromeball.probe.probe import Probe
-from chromeball.probe.record import Record
+from chromeball.probe.record import LINEAR_PHOTO, Record
 
 
 @without_autocast()
@@ -40,6 +40,8 @@ def assemble_probe(
 
     if settings.paints:
         recorded["position"] = list(position)
+    if photo.has_own_units:
+        recorded[LINEAR_PHOTO] = True
     recorded |= _visible_part(photo, evidence.camera)
     sources = (*further, *solar_sources)
     record = Record(photo.name, photo.sha256, settings.method, settings.seed, recorded, confidence, sources)

@@ -179,7 +179,7 @@ def _exif_stops(member: _Member) -> float | None:
     """Of the photo's white. A RAW is brightened until its sensor's limit lies at its `ceiling`."""
     photo, stops = member.photo, exposure_stops(member.tags)
     is_raw = photo.hdr is not None and not photo.has_gain_map
-    if stops is None or math.isinf(photo.ceiling):
+    if stops is None or photo.has_own_units:
         return None
     return stops + math.log2(photo.ceiling) if is_raw else stops
 

@@ -27,7 +27,7 @@ from chromeball.light.camera import DEFAULT_FOV_DEGREES, Camera
 from chromeball.models.devices import choose_device
 from chromeball.parallel.prefetch import prefetch_map
 from chromeball.probe.probe import Probe
-from chromeball.probe.record import Record
+from chromeball.probe.record import LINEAR_PHOTO, Record
 from chromeball.progress import log
 
 _LARGEST = 2048
@@ -128,6 +128,8 @@ def unwrap(
     ambient, key = light.times(white)
 
     settings = {"ev": list(ev), "ball_degrees": 2 * view.radius_degrees * finish, "width": width, "finish": finish}
+    if scene and scene.has_own_units:
+        settings[LINEAR_PHOTO] = True
     brightest = pictures[max(first, key=ev.__getitem__)]
     source = scene or brightest
     sources: tuple[dict[str, Any], ...] = ()

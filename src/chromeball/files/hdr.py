@@ -17,7 +17,6 @@ from chromeball.files.panoramas import CUBE_MAP, LOW_RANGE_PANORAMA, is_cube_map
 from chromeball.files.signatures import HDR_SUFFIXES as HDR_SUFFIXES
 from chromeball.files.signatures import Format, format_of
 
-TIFF_SUFFIXES = (".tif", ".tiff")
 _LARGE_BYTES = 2**27
 _TRIAL_TEXELS = 48
 """In each of the eight runs on which compression is tried."""

@@ -64,6 +64,11 @@ class Photo:
     """The same photo with more pixels, for drawing into a wide map. Nothing is estimated from it."""
 
     @property
+    def has_own_units(self) -> bool:
+        """Whether it is a file of linear light, such as an EXR, whose values a render must match."""
+        return math.isinf(self.ceiling)
+
+    @property
     def visible_aspect(self) -> float:
         return min(max(self._scene_aspect, 1 / MAX_ASPECT), MAX_ASPECT)
 

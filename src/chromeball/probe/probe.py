@@ -13,15 +13,13 @@ from torch import Tensor
 from chromeball.checks import finite
 from chromeball.errors import require
 from chromeball.files.hashes import array_crc32
-from chromeball.files.hdr import TIFF_SUFFIXES
 from chromeball.files.marks import Role
 from chromeball.files.photos import Photo
-from chromeball.files.signatures import HDR_SUFFIXES
 from chromeball.light.camera import Camera
 from chromeball.light.discs import add_light, remove_light
 from chromeball.light.lights import Light
 from chromeball.probe.header import Header, camera_crc32
-from chromeball.probe.record import Record
+from chromeball.probe.record import LINEAR_PHOTO, Record
 from chromeball.probe.stored import StoredProbe, read_probe, write_probe
 from chromeball.probe.stored import preview_path as preview_path
 from chromeball.probe.stored import probe_files as probe_files
@@ -188,7 +186,10 @@ class Probe:
         photo
             The decoded photo, for `white_in`.
         """
-        is_linear = Path(self.record.source or "").suffix.lower() in (*HDR_SUFFIXES, *TIFF_SUFFIXES)
+        if self.white is None:  # format 1 does not say
+            is_linear = photo is not None and photo.has_own_units
+        else:
+            is_linear = self.record.settings.get(LINEAR_PHOTO, False)
         return self if is_linear else self.as_shown(photo)
 
     @classmethod

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+LINEAR_PHOTO = "linear_photo"
+"""The setting that says that a probe is in the units of a linear file."""
+
 
 @dataclass(frozen=True)
 class Record:
