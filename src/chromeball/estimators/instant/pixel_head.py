@@ -50,10 +50,16 @@ class PixelHead(nn.Module):
         coarse = embedded.mT.unflatten(2, (rows, columns))
         coarse = coarse + self.coarse(coarse)
         level = patches.level[:, None, None, None]
-        logs = (F.adaptive_avg_pool2d(linear, (CELLS * rows, CELLS * columns)) + 2e-3).log() - level
+        logs = (_cell_means(linear, CELLS * rows, CELLS * columns) + 2e-3).log() - level
         fine = self.enlarge(coarse) + self.picture(logs)
         outputs = self.output(fine + self.fine(fine)).float().movedim(1, -1)
         ground, normals, log_albedo, sunlit = outputs.split([1, 3, 1, 1], -1)
         log_shading = logs[:, 1] + level[:, 0] - (log_albedo[..., 0] - 1.5)
         normals = F.normalize(normals + torch.tensor([0, 0.3, 0.3], device=normals.device), dim=-1)
         return PredictedPixels(3 * ground[..., 0], normals, log_shading, 3 * sunlit[..., 0])
+
+
+def _cell_means(pictures: Tensor, rows: int, columns: int) -> Tensor:
+    """What `adaptive_avg_pool2d` gives for cells 3.5 pixels wide. On Apple's GPUs it takes only whole numbers."""
+    whole_cells = F.interpolate(pictures, (4 * rows, 4 * columns), mode="nearest-exact")
+    return F.avg_pool2d(whole_cells, 4)

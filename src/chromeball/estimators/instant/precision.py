@@ -13,7 +13,7 @@ from chromeball.models.int8 import InputRanges, Int8Linear
 def fastest_precision(device: torch.device) -> torch.dtype:
     """bfloat16, in which the network was trained, where the hardware has it."""
     if device.type == "cuda":
-        has_it = torch.cuda.is_bf16_supported(including_emulation=False)
+        has_it = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
         capabilities = torch.cpu.get_capabilities()
         has_it = device.type == "cpu" and (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
