@@ -16,6 +16,8 @@ from chromeball.training.instant.views import Views
 
 _STYLED_PANORAMAS, _STYLED_RENDERS = 0.45, 0.7
 """The shares of photos that have a camera's look. The rest are plain: linear light, clipped at white."""
+_COLOURED_LIGHT = 0.18
+"""The share of photos with a strong cast, such as that of tungsten or of dusk. Few panoramas have one."""
 _TYPICAL_ALBEDO = 0.35
 _BLACK = 2e-3
 
@@ -101,7 +103,9 @@ def _white_balance(views: Views, dice: Dice) -> Tensor:
     light = energy(views.fill) / 2 + views.sun + 1e-12
     strength = dice.uniform(0.3, 1) * (dice.uniform(0, 1) < 0.2 + 0.45 * views.is_rendered)
     automatic = (luminance(light)[:, None] / light).clamp(0.3, 3) ** strength[:, None]
-    warm, green = dice.normal(0, 0.09), dice.normal(0, 0.025)
+    is_coloured = dice.happens(_COLOURED_LIGHT)
+    warm = torch.where(is_coloured, dice.normal(0.12, 0.3), dice.normal(0, 0.09))
+    green = torch.where(is_coloured, dice.normal(0, 0.06), dice.normal(0, 0.025))
     balance = automatic * torch.stack([warm, green, -warm], -1).exp()
     return balance / luminance(balance)[:, None]
 
@@ -118,7 +122,7 @@ def _exposure(linear: Tensor, dice: Dice) -> Tensor:
 
 def _unevenly_exposed(linear: Tensor, styled: Tensor, dice: Dice) -> Tensor:
     """With a phone's lifted shadows, or a lens's dark corners."""
-    logs = F.adaptive_avg_pool2d((linear[:, 1:2].clamp(max=4) + 0.01).log(), 6)
+    logs = F.interpolate((linear[:, 1:2].clamp(max=4) + 0.01).log(), (6, 6), mode="bilinear", antialias=True)
     regions = F.interpolate(logs - logs.mean((2, 3), keepdim=True), linear.shape[2:], mode="bilinear")
     corners = pixel_centres(linear.shape[2], linear.shape[3], linear.device).square().mean(-1)
     lifting, vignetting = (dice.sometimes(0.25, dice.uniform(0, most)) * styled for most in (0.35, 0.6))
