@@ -91,6 +91,7 @@ def test_other_checkpoints_by_file_or_folder(tiny_hub, tmp_path, paint):
 def test_prompts_are_encoded_again_only_when_they_or_their_encoders_change(tiny_hub, tmp_path, monkeypatch):
     base, calls, encode = shutil.copytree(tiny_hub / table.SDXL.repo, tmp_path / "base"), [], prompts.encode_sdxl
     monkeypatch.setattr(prompts, "encode_sdxl", lambda *arguments: calls.append(arguments) or encode(*arguments))
+    (base / "text_encoder/deleted.safetensors").symlink_to(tmp_path / "gone")  # as the hub's cache can hold
     first, again, other = (prompts.encoded_prompts(base, [word], torch.device("cpu")) for word in "aab")
     assert len(calls) == 2
     assert all(map(torch.equal, first, again)) and not torch.equal(first.tokens, other.tokens)
@@ -99,6 +100,13 @@ def test_prompts_are_encoded_again_only_when_they_or_their_encoders_change(tiny_
     next(base.glob("text_encoder_2/*.safetensors")).write_bytes(b"")
     with pytest.raises(ChromeballError, match="damaged"):
         prompts.encoded_prompts(base, ["b"], torch.device("cpu"))
+
+
+def test_a_host_programs_mixed_precision_does_not_reach_the_kept_prompts(tiny_hub):
+    arguments = (tiny_hub / table.SDXL.repo, ["a"], torch.device("cpu"))
+    with torch.autocast("cpu", torch.bfloat16):
+        prompts.encoded_prompts(*arguments)
+    assert all(map(torch.equal, prompts.encoded_prompts(*arguments), prompts.encode_sdxl(*arguments)))
 
 
 def test_zero_scales_are_plain_sdxl_and_need_no_lora(tiny_hub, tmp_path, paint):

@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 
 import platformdirs
 import torch
-import transformers
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from chromeball.errors import ChromeballError
 from chromeball.files.atomic import replacing
 from chromeball.files.hashes import digest, stat_hash
-from chromeball.models.devices import describe, precision
+from chromeball.models.devices import describe, precision, without_autocast
 from chromeball.models.text import Text, encode_sdxl
 
+_LIBRARIES = ("chromeball", "torch", "transformers")
 
+
+@without_autocast()
 def encoded_prompts(base: Path, prompts: Sequence[str], device: torch.device) -> Text:
     """What `encode_sdxl` gives. The user's cache folder holds one entry, under a digest of all that it depends on."""
-    files = sorted([*base.glob("text_encoder*/*"), *base.glob("tokenizer*/*")])
-    arithmetic = (describe(device), precision(device), torch.__version__, transformers.__version__)
+    files = sorted(filter(Path.is_file, [*base.glob("text_encoder*/*"), *base.glob("tokenizer*/*")]))
+    arithmetic = (describe(device), precision(device), [metadata.version(name) for name in _LIBRARIES])
     version = digest(prompts, files, stat_hash(files), arithmetic)
     names = [f"{version}.{field}" for field in Text._fields]
     entry = platformdirs.user_cache_path("chromeball") / "prompts.safetensors"
