@@ -1,6 +1,6 @@
 """CUDA graphs on a CPU. A replay repeats the captured operations on the captured memory, and runs no Python."""
 
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import torch
@@ -12,6 +12,8 @@ READS_ON_THE_HOST = {aten._local_scalar_dense, aten.nonzero, aten.masked_select,
 
 
 class Graph(TorchDispatchMode):
+    capturing = False
+
     def __init__(self):
         super().__init__()
         self.operations = []
@@ -24,11 +26,12 @@ class Graph(TorchDispatchMode):
         return results
 
     def replay(self):
-        for operation, arguments, keywords, results in self.operations:
-            fresh = operation(*arguments, **keywords)
-            for slot, value in zip(tree_leaves(results), tree_leaves(fresh), strict=True):
-                if isinstance(slot, torch.Tensor) and slot.data_ptr() != value.data_ptr():
-                    slot.copy_(value)
+        with torch._C.DisableTorchFunction():
+            for operation, arguments, keywords, results in self.operations:
+                fresh = operation(*arguments, **keywords)
+                for slot, value in zip(tree_leaves(results), tree_leaves(fresh), strict=True):
+                    if isinstance(slot, torch.Tensor) and slot.data_ptr() != value.data_ptr():
+                        slot.copy_(value)
 
 
 def imitate_graphs(monkeypatch):
@@ -36,9 +39,16 @@ def imitate_graphs(monkeypatch):
     captured = []
     stream = SimpleNamespace(wait_stream=lambda other: None)
 
+    @contextmanager
     def capture(graph, **unused):
+        assert not Graph.capturing, "a process can capture only one graph at a time"
         captured.append(graph)
-        return graph
+        Graph.capturing = True
+        try:
+            with graph:
+                yield
+        finally:
+            Graph.capturing = False
 
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "graph", capture)

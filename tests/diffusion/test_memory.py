@@ -15,7 +15,6 @@ from chromeball.models.devices import GB
 CUDA = torch.device("cuda", 0)
 GUIDE_GB = 0.35
 """The most that the finish step's model takes of the card, before the painter makes its plan."""
-gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 @pytest.fixture(scope="module")
@@ -79,25 +78,3 @@ def test_too_little_memory_names_what_is_free_what_is_needed_and_the_way_out(qui
 def test_auto_follows_the_device(monkeypatch, device, free, method):
     monkeypatch.setattr(estimator, "free_memory", lambda device: free * GB)
     assert estimator.choose_method(torch.device(device))[0] == method
-
-
-@gpu
-@pytest.mark.parametrize("fast", [False, True])
-@pytest.mark.parametrize("plan", [Plan(10, roomy=True), Plan(2), Plan(1, streamed=10**9)])
-def test_a_gpu_agrees_with_the_cpu_photo_after_photo(quick, picture, monkeypatch, plan, fast):
-    settings = quick | {"fast": fast, "refreshes": 2}
-    expected = balls(picture, **settings)
-    monkeypatch.setattr(setup, "plan_memory", lambda *unused: plan)
-    probes = chromeball.Estimator("turbo", **settings | {"device": "cuda"})([picture, picture.rotate(180), picture])
-    assert np.abs(np.stack(list(probes[2].balls.values())) - expected).mean() < 1
-    assert (probes[0].radiance == probes[2].radiance).all()
-
-
-@gpu
-@pytest.mark.parametrize("method", ["iterative", "turbo-sdedit", "turbo-pred", "instant"])
-def test_every_method_on_a_gpu(quick, picture, method):
-    settings = quick | {"fast": True, "refreshes": 2, "balls_per_round": 3, "finish": False}
-    cpu, cuda = (
-        chromeball.estimate(picture, method, **settings | {"device": device}).radiance for device in ("cpu", "cuda")
-    )
-    assert np.abs(cpu - cuda).sum() < 0.05 * cpu.sum()

@@ -23,6 +23,7 @@ from chromeball.relighting.conditions import glow
 from chromeball.relighting.iclight.model import ICLight
 from chromeball.relighting.options import ICLightOptions, RelightOptions
 from chromeball.relighting.settings import LONGEST_SIDE, ICLightSettings, RelightSettings
+from tests.any_gpu import any_gpu, models_left
 from tests.cuda_graphs import imitate_graphs
 from tests.relighting.standins import QUICK
 
@@ -49,11 +50,11 @@ def test_it_agrees_with_diffusers_pipelines(hub, relighter, subject, light):
     assert np.abs(relighter(subject, "vase", raw=True, **options).pixels - plain.astype(int)).mean() < 0.05
 
 
-@needs_gpu
-def test_it_agrees_with_diffusers_pipelines_in_half_precision(hub, subject):
+def test_it_agrees_with_diffusers_pipelines_on_a_gpu(hub, subject):
     options = {"light": "left", "size": "64x64", "steps": 3, "seed": 3}
-    plain = Plain(hub, torch.device("cuda"))(Image.fromarray(subject), "vase", **options)
-    ours = chromeball.relight(subject, "vase", raw=True, device="cuda", models=hub, **options)
+    with any_gpu():
+        plain = Plain(hub, torch.device("cuda"))(Image.fromarray(subject), "vase", **options)
+        ours = chromeball.relight(subject, "vase", raw=True, device="cuda", models=hub, **options)
     assert np.abs(ours.pixels - plain.astype(int)).mean() < 3
 
 
@@ -72,6 +73,12 @@ def test_graphs_follow_new_prompts_sizes_and_batches(hub, subject, monkeypatch, 
         assert np.abs(first.astype(int) - second).mean() < 0.3
     first, second = (each.normals(subject, size="64x64", **options).pixels for each in (replayed, eager))
     assert np.abs(first.astype(int) - second).mean() < 1
+
+
+def test_the_model_is_freed_once_a_relighting_on_a_gpu_returns(hub, subject):
+    with any_gpu(), models_left() as left:
+        chromeball.relight(subject, "vase", light="left", raw=True, device="cuda", models=hub, **QUICK)
+    assert not left
 
 
 def test_every_word_of_a_prompt_counts_and_none_is_needed(relighter, subject):

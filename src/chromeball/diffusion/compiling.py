@@ -1,6 +1,9 @@
 """Two ways to spend less time a step: compiled blocks, and CUDA graphs."""
 
-from collections.abc import Callable, Iterable
+import gc
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import torch
 from diffusers.models.attention import BasicTransformerBlock
@@ -11,6 +14,9 @@ from torch import Tensor, nn
 from chromeball.diffusion.patching import SpatialTransformer
 from chromeball.errors import cause
 from chromeball.progress import log
+
+_ONE_CAPTURE = threading.Lock()
+"""torch allows a process one at a time, and each of several threads may have a model of its own."""
 
 
 def compile_blocks(models: Iterable[nn.Module], device: torch.device) -> bool:
@@ -48,25 +54,44 @@ def _trial(values: Tensor) -> Tensor:
 
 
 class CudaGraph:
-    """A function of tensors, captured as a CUDA graph at its first call. Each result is valid until the next call."""
+    """A function of tensors, captured as a CUDA graph at its first call. Each result is valid until the next call.
 
-    def __init__(self, function: Callable[..., Tensor], release: Callable[[], None] | None = None) -> None:
-        """`release` frees what the function keeps from its trial run, which the capture would allocate once more."""
-        self.function, self.release = function, release
+    It does not keep the function. That would tie it to its owner in a cycle, which holds the card's memory until the
+    garbage collector next runs.
+    """
+
+    def __init__(self) -> None:
         self.graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self, *inputs: Tensor) -> Tensor:
+    def __call__(
+        self, function: Callable[..., Tensor], *inputs: Tensor, release: Callable[[], None] | None = None
+    ) -> Tensor:
+        """`release` frees what the function keeps from its trial run, which the capture would allocate once more."""
         with torch.cuda.device(inputs[0].device):
             if self.graph is None:
                 self.inputs = [tensor.clone() for tensor in inputs]
-                self.function(*self.inputs)  # compiling and choosing kernels cannot be captured
-                if self.release:
-                    self.release()
+                function(*self.inputs)  # compiling and choosing kernels cannot be captured
+                if release:
+                    release()
                 graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
-                    self.output = self.function(*self.inputs)
+                with _capturing(graph):
+                    self.output = function(*self.inputs)
                 self.graph = graph
             for slot, tensor in zip(self.inputs, inputs, strict=True):
                 slot.copy_(tensor)
             self.graph.replay()
         return self.output
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """The garbage collector waits meanwhile, since a capture fails if an old graph is destroyed during it."""
+    with _ONE_CAPTURE:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+                yield
+        finally:
+            if was_collecting:
+                gc.enable()

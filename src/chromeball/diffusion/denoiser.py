@@ -1,6 +1,6 @@
 """SDXL's UNet and its ControlNet, as one noise predictor for a batch of balls and both guidance branches."""
 
-from collections.abc import Callable
+from collections import defaultdict
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -44,7 +44,7 @@ class Denoiser:
         self.controlnet_readers = cross_attentions(controlnet)
         self.size_ids = size_ids(canvas, unet.device)
         self.graphs = graphs
-        self.passes: dict[Mode, Callable[..., Tensor]] = {}
+        self.passes = defaultdict[Mode, CudaGraph](CudaGraph)
         self.shapes: object = None
         # In a graph, the ControlNet runs beside the UNet's first half: a window alone cannot fill a large GPU.
         self.side = torch.cuda.Stream(unet.device) if graphs else None
@@ -54,7 +54,8 @@ class Denoiser:
     def start(self, conditions: Conditions) -> None:
         shapes = (conditions.tokens.shape, conditions.control.shape, conditions.window)
         if shapes != self.shapes:
-            self.passes, self.shapes = {}, shapes
+            self.shapes = shapes
+            self.passes.clear()
             self._drop_recording()
         self.conditions, self.state.window = conditions, conditions.window
         members = conditions.tokens.shape[2]
@@ -93,11 +94,11 @@ class Denoiser:
             latents, pooled = latents[:, middle], pooled[:, :, middle]
         elif mode == "window":
             latents, control = window.crop(latents), window.crop(control)
-        if mode not in self.passes:
-            release = self._drop_recording if mode == "record" else None
-            self.passes[mode] = CudaGraph(self._predict, release) if self.graphs else self._predict
         self.state.mode = mode
-        return self.passes[mode](latents, latents.new_full((1,), timestep), pooled, control)
+        inputs = (latents, latents.new_full((1,), timestep), pooled, control)
+        if not self.graphs:
+            return self._predict(*inputs)
+        return self.passes[mode](self._predict, *inputs, release=self._drop_recording if mode == "record" else None)
 
     def _predict(self, latents: Tensor, timestep: Tensor, pooled: Tensor, control: Tensor) -> Tensor:
         def rows(values: Tensor) -> Tensor:

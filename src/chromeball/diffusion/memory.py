@@ -115,8 +115,8 @@ def stream(module: nn.Module, device: torch.device) -> None:
     """Has a module's weights visit the device for each call."""
     homes: dict[nn.Parameter, torch.Tensor] = {}
 
-    def fetch(*unused: Any) -> None:
-        for weight in module.parameters():
+    def fetch(called: nn.Module, *unused: Any) -> None:
+        for weight in called.parameters():
             homes[weight], weight.data = weight.data, weight.data.to(device, non_blocking=True)
 
     def drop(*unused: Any) -> None:

@@ -77,8 +77,9 @@ class Painter:
         self.denoiser, self.autoencoder, self.depth, self.text, self.plan = denoiser, autoencoder, depth, text, plan
         self.device = autoencoder.device
         self.schedule = lru_cache(partial(Schedule.trace, scheduler, device=self.device))
-        self.masks = lru_cache(maxsize=4)(self._masks)
-        self.nearness: Callable[[Tensor], Tensor] | None = None
+        multiple = 2**denoiser.unet.num_upsamplers
+        self.masks = lru_cache(maxsize=4)(partial(_masks, cell=autoencoder.cell, multiple=multiple, device=self.device))
+        self.depth_graph = CudaGraph()
         self.compiled: bool | None = None
         """None until `compile` has been called."""
 
@@ -94,7 +95,7 @@ class Painter:
         models = (self.denoiser.unet, self.denoiser.controlnet, self.autoencoder.vae)
         self.compiled = compile_blocks(models, self.device)
         if self.compiled:
-            self.denoiser.passes = {}
+            self.denoiser.passes.clear()
 
     @torch.no_grad()
     def paint(self, balls: Sequence[BallRequest], place: Placement, how: Pass, sampling: SamplerOptions) -> Tensor:
@@ -121,11 +122,10 @@ class Painter:
 
     def control_picture(self, canvas: Tensor, place: Placement) -> Tensor:
         """Depth, with the ball in front of everything: `(1, 1, canvas, canvas)`."""
-        if self.nearness is None:
-            nearness = partial(self.depth.nearness, size=place.canvas)
-            self.nearness = CudaGraph(nearness) if self.denoiser.graphs else nearness
+        estimate = partial(self.depth.nearness, size=place.canvas)
         prepared = self.depth.prepare(to_image(canvas)).to(self.device)
-        return self.nearness(prepared).masked_fill(self.masks(place).depth_disc, 1)
+        nearness = self.depth_graph(estimate, prepared) if self.denoiser.graphs else estimate(prepared)
+        return nearness.masked_fill(self.masks(place).depth_disc, 1)
 
     def latents(
         self,
@@ -183,10 +183,11 @@ class Painter:
     def _to_device(self, values: Tensor) -> Tensor:
         return values.to(self.device, non_blocking=self.denoiser.graphs)
 
-    def _masks(self, place: Placement) -> _Masks:
-        mask = place.latent_mask(place.canvas // self.autoencoder.cell)
-        window = LatentWindow.around(mask, 2**self.denoiser.unet.num_upsamplers)
-        return _Masks(place.depth_disc().to(self.device), mask.to(self.device), window)
+
+def _masks(place: Placement, cell: int, multiple: int, device: torch.device) -> _Masks:
+    """A latent is `cell` pixels wide, and the window's edges lie at a `multiple` of latents."""
+    mask = place.latent_mask(place.canvas // cell)
+    return _Masks(place.depth_disc().to(device), mask.to(device), LatentWindow.around(mask, multiple))
 
 
 def _batches(balls: Sequence[BallRequest], most: int, shared: bool) -> list[list[list[int]]]:

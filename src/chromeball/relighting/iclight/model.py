@@ -45,7 +45,7 @@ class ICLight:
         self.autoencoder = Autoencoder(vae, encoder_grey=GREY)
         self.text = lru_cache(8)(LongPrompts(base_folder, device))
         self.schedule = lru_cache(partial(Schedule.trace, solver(), device=device))
-        self.ramp = lru_cache(16)(self._ramp)
+        self.ramp = lru_cache(16)(partial(_encoded_ramp, self.autoencoder, model))
         if compile:
             compile_blocks([unet, vae], device)
 
@@ -106,10 +106,6 @@ class ICLight:
             [self._encode(each(size)) if callable(each) else self.ramp(each, first, size) for each in lights]
         )
 
-    def _ramp(self, side: Side, first: Size, size: Size) -> Tensor:
-        bright, dark = (224, 32) if self.model == "fbc" else (255, 0)
-        return self._encode(cover(ramp(side, first, bright, dark), size))
-
     def _encode(self, *pictures: Image.Image) -> Tensor:
         return self.autoencoder.encode(torch.stack([to_tensor(picture) for picture in pictures])).mean
 
@@ -117,6 +113,12 @@ class ICLight:
         pictures = self.autoencoder.decode(latents)
         require_finite(pictures, "IC-Light")
         return pictures.clamp_(0, 1)
+
+
+def _encoded_ramp(autoencoder: Autoencoder, model: Model, side: Side, first: Size, size: Size) -> Tensor:
+    bright, dark = (224, 32) if model == "fbc" else (255, 0)
+    picture = cover(ramp(side, first, bright, dark), size)
+    return autoencoder.encode(to_tensor(picture)[None]).mean
 
 
 def solver() -> DPMSolverMultistepScheduler:

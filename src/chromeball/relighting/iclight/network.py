@@ -1,6 +1,5 @@
 """IC-Light's UNet: Stable Diffusion 1.5's, with more inputs and the published offsets added."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -52,7 +51,7 @@ class Network:
         first.resnets[0] = _Unprompted(first.resnets[0])
         first.attentions[0].blocks[0].attn1 = _Unprompted(first.attentions[0].blocks[0].attn1)
         self.readers = cross_attentions(unet)
-        self.passes = lru_cache(_KEPT_GRAPHS)(self._pass)
+        self.passes = lru_cache(_KEPT_GRAPHS)(lambda shape: CudaGraph())
 
     def read(self, text: Tensor, batch: int) -> None:
         """`text` is `(2, tokens, width)`: the unguided branch's, then the guided one's."""
@@ -63,12 +62,10 @@ class Network:
             layer.read(text)
 
     def __call__(self, latents: Tensor, conditions: Tensor, timestep: int, guidance: float) -> Tensor:
-        predict = self.passes(latents.shape)
-        unguided, prompted = predict(latents, conditions, latents.new_full((1,), timestep)).chunk(2)
+        inputs = (latents, conditions, latents.new_full((1,), timestep))
+        noise = self.passes(latents.shape)(self._predict, *inputs) if self.graphs else self._predict(*inputs)
+        unguided, prompted = noise.chunk(2)
         return torch.lerp(unguided, prompted, guidance)
-
-    def _pass(self, shape: torch.Size) -> Callable[..., Tensor]:
-        return CudaGraph(self._predict) if self.graphs else self._predict
 
     def _predict(self, latents: Tensor, conditions: Tensor, timestep: Tensor) -> Tensor:
         both = torch.cat([latents, conditions], 1).repeat(2, 1, 1, 1)
