@@ -1,0 +1,1 @@
+"""Every figure that needs a GPU, from one command."""
