@@ -19,6 +19,7 @@ from chromeball.insertion.objects import Part, PbrMaterial, row_of_balls
 from chromeball.insertion.placement import place
 from chromeball.insertion.renderer import Surroundings
 from chromeball.light.frame import directions, solid_angles, spot
+from chromeball.light.lights import Light
 
 POINTS = torch.tensor([[0.0, 0, 0], [0.3, 0, 0], [0, 0, -0.6], [-0.7, 0, 0.7], [2, 0, 0.5]])
 HIDDEN = 0.5**3 / (POINTS.square().sum(-1) + 0.5**2) ** 1.5
@@ -53,6 +54,19 @@ def test_a_ball_in_a_furnace_shows_its_albedo(name, albedo):
     picture = renderer.picture(view, view.window(renderer.outline, 4000), 4, FURNACE)
     assert picture[..., 3].sum() > 100
     torch.testing.assert_close(picture[..., :3], albedo * picture[..., 3:].expand(-1, -1, 3), atol=0.004, rtol=0)
+
+
+@pytest.mark.parametrize("azimuth_degrees", range(0, 180, 23))
+def test_a_small_chrome_ball_shows_all_of_a_small_sun(azimuth_degrees):
+    azimuth = math.radians(azimuth_degrees)
+    towards = F.normalize(torch.tensor([math.sin(azimuth), 1, math.cos(azimuth)]), dim=0)
+    sun, night = Light(tuple(towards.tolist()), (1, 1, 1), 0.53), torch.full((256, 512, 3), 1e-6)
+    light = Illumination(night + spot(towards, 0.53, 256)[..., None], [sun], night, 1.0)
+    renderer = BallRenderer(row_of_balls("chrome"))
+    view = place(Camera(10, 1, -30), (64, 64), (32, 45), 0.2, torch.ones(3))
+    picture = renderer.picture(view, view.window(renderer.outline, 4000), 30, Surroundings(light, torch.zeros(9, 9, 3)))
+    mean_radiance = float(picture[..., 0].sum() / picture[..., 3].sum())
+    assert mean_radiance == pytest.approx(1 / (4 * math.pi), rel=0.25)
 
 
 def test_a_caustic_holds_the_light_that_passes_through_the_ball():

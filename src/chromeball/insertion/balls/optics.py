@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from chromeball.insertion.balls.geometry import cover, dot, first_hits
+from chromeball.insertion.balls.glints import Sky
 from chromeball.insertion.beams import draw_from_sky, spread_points, sun_beams
 from chromeball.insertion.ground import REACH, on_ground
 from chromeball.insertion.objects import BALL_RADIUS, GLASS_IOR, Sphere
@@ -29,14 +30,15 @@ _BOUNCE_BLUR_DEGREES = 9.0
 class BallOptics:
     """Balls in their surroundings. Origins, rays and normals are all `(rays, 3)`."""
 
-    def __init__(self, balls: Sequence[Sphere], surroundings: Surroundings, blurred: bool) -> None:
-        """`blurred` is for light on its way to a matte surface. Glass then only reflects, as a caustic has the rest.
+    def __init__(self, balls: Sequence[Sphere], surroundings: Surroundings, sharp_sky: Sky | None = None) -> None:
+        """`sharp_sky` is what the camera sees in the balls. Without it, the light is on its way to a matte surface: the
+        sky is blurred, and glass only reflects, as a caustic has the rest.
 
         At first, only the sky and the suns light a grey ball.
         """
         light = surroundings.light
-        self._balls, self._ground, self._is_blurred = balls, surroundings.ground, blurred
-        self._sky = lookup_in(_blurred(light.radiance, _SKY_BLUR_DEGREES) if blurred else light.radiance)
+        self._balls, self._ground, self._is_blurred = balls, surroundings.ground, sharp_sky is None
+        self._sky = sharp_sky or lookup_in(_blurred(light.radiance, _SKY_BLUR_DEGREES))
         self._suns = [(sun_beams(sun, _SUN_BEAMS).directions, torch.tensor(sun.irradiance)) for sun in light.suns]
         greys = [index for index, ball in enumerate(balls) if ball.material == "grey"]
         self._soft_light = {index: self._from_sky(index, light.sky) for index in greys}

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from chromeball.insertion.balls.caustics import caustic
 from chromeball.insertion.balls.geometry import cover, first_hits
+from chromeball.insertion.balls.glints import sky_with_glints
 from chromeball.insertion.balls.optics import BallOptics
 from chromeball.insertion.beams import Beams, Frames, in_batches, spread_points
 from chromeball.insertion.illumination import Illumination
@@ -42,7 +43,7 @@ class BallRenderer:
         return partial(in_batches, blocked, len(beams))
 
     def reflection(self, beams: Beams, side: int, surroundings: Surroundings) -> GroundFunction:
-        optics = BallOptics(self._balls, surroundings, blurred=True)
+        optics = BallOptics(self._balls, surroundings)
         optics.add_bounced_light(optics, _BOUNCED_DIRECTIONS // 8)
         frames = Frames.around(self.outline[::5], beams, 1 / side)
         origins = frames.origins(side)
@@ -56,8 +57,9 @@ class BallRenderer:
         return torch.stack(caustics).sum(0) if caustics else None
 
     def picture(self, view: Viewpoint, window: Window, samples: int, surroundings: Surroundings) -> Tensor:
-        optics = BallOptics(self._balls, surroundings, blurred=False)
-        optics.add_bounced_light(BallOptics(self._balls, surroundings, blurred=True), _BOUNCED_DIRECTIONS)
+        sky = sky_with_glints(surroundings.light, view.pixels_across_object / window.step)
+        optics = BallOptics(self._balls, surroundings, sky)
+        optics.add_bounced_light(BallOptics(self._balls, surroundings), _BOUNCED_DIRECTIONS)
         centres = window.centres().flatten(0, 1)
         offsets = (spread_points(samples) - 0.5) * window.step
         total = torch.zeros(len(centres), 4)
