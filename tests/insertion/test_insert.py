@@ -73,6 +73,14 @@ def test_only_a_probe_from_elsewhere_is_exposed_to_the_photo():
     assert brightness(Record("other.jpg", "0" * 64, "test")) < 200
 
 
+def test_exposing_a_probe_keeps_the_corrections_stored_in_it(tmp_path):
+    SKY.save(tmp_path / "sky.exr")
+    chromeball.edit(tmp_path / "sky.exr", strength=2)
+    stored = insert(probe=tmp_path / "sky.exr", expose=True).pixels
+    np.testing.assert_allclose(stored, insert(strength=2, expose=True).pixels, atol=1)
+    assert stored.mean() > insert(expose=True).pixels.mean() + 0.1
+
+
 def test_a_larger_photo_adds_only_the_object_s_own_pixels(monkeypatch):
     cells, centres = [], Window.centres
     monkeypatch.setattr(Window, "centres", lambda window: cells.append(window.columns * window.rows) or centres(window))

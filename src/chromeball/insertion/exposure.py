@@ -37,8 +37,10 @@ def exposed_light(
     if expose is None:
         expose = not _made_from(probe.record, plate.photo)
     if expose:  # by the light as it came, or the exposure would undo its corrections
-        uncorrected = corrected if edits == edits.of_camera else light_for(plate, probe, edits.of_camera)[0]
-        gain = _exposure(_levelled(uncorrected), camera, _without_border(linear, plate.photo), plate.is_linear)
+        uncorrected, its_camera = corrected, camera
+        if probe.original or edits != edits.of_camera:
+            uncorrected, its_camera = light_for(plate, probe.original or probe, edits.of_camera)
+        gain = _exposure(_levelled(uncorrected), its_camera, _without_border(linear, plate.photo), plate.is_linear)
     else:
         gain = 1.0 if plate.is_linear else 1 / (probe.white or plate.photo.scale)
     white = plate.photo.scale if plate.is_linear else 1.0
