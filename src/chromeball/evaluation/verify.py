@@ -76,7 +76,8 @@ def verify(
     try:
         measurements = _measure(estimator, read)
     except ChromeballError as error:
-        measurements, passed = [f"FAILED: {error}"], False
+        complain(error)  # it may name a folder, so it stays out of the report
+        measurements, passed = [f"{'FAILED':10}the run ended with an error, which was logged"], False
     return Verification("\n".join([*lines, "", *digests, "", *measurements]), passed)
 
 
@@ -114,7 +115,8 @@ def _measure(estimator: Estimator, photos: list[Photo]) -> list[str]:
     }
     probes: dict[str, list[Probe]] = {}
     lines += ["", f"photos: {len(photos)}; the first of exact and of fast includes warming up"]
-    for name, engine.settings in runs.items():
+    for name, settings in runs.items():
+        engine.settings = settings
         if device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)
         seconds = []
