@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from chromeball.files.hdr import HDR_SUFFIXES
 from chromeball.files.photos import Photo
+from chromeball.files.signatures import HDR_SUFFIXES
 from chromeball.probe.header import read_record
 from chromeball.probe.probe import Probe
 from chromeball.progress import log

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from chromeball.files.pictures import strips
 from chromeball.files.plates import Plate
 from chromeball.insertion.film import Grain
 from chromeball.insertion.layers import Layer, LayerPatch, Rendering
 from chromeball.insertion.masks import Mask
 from chromeball.insertion.shade import Shade
+from chromeball.light.fields import strips
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Unpack
 
 from chromeball.errors import explain_out_of_memory, require, require_extra
 from chromeball.estimators.settings import Method
-from chromeball.files.inputs import rereadable
+from chromeball.files.inputs import PhotoSource, rereadable
 from chromeball.files.outputs import Destination
-from chromeball.files.photos import PhotoSource, check_not_panorama
+from chromeball.files.photos import check_not_panorama
 from chromeball.files.plates import Plate, read_plate
 from chromeball.insertion.beside import probe_beside
 from chromeball.insertion.composite import Compositor

@@ -9,10 +9,10 @@ from torch import Tensor
 from chromeball.files.hashes import array_hash, digest
 from chromeball.files.hdr import write_hdr
 from chromeball.files.outputs import Destination, Recipe
-from chromeball.files.pictures import strips
 from chromeball.files.plates import Plate
 from chromeball.insertion.composite import Compositor
 from chromeball.insertion.layers import LayerPatch
+from chromeball.light.fields import strips
 from chromeball.progress import log
 
 PASSES = ("object", "matte", "shadow", "reflection", "plate")

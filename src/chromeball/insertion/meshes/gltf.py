@@ -11,7 +11,7 @@ from chromeball.insertion.meshes.gltf_paint import MATERIAL_EXTENSIONS, read_pai
 from chromeball.insertion.meshes.sidecars import Sidecars
 from chromeball.insertion.meshes.surfaces import UNPAINTED, VERTEX_COLOURED, Paint, Surface, check_triangle_count
 
-_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+_TRIANGLES, _FAN = 4, 6
 _INSTANCING = "EXT_mesh_gpu_instancing"
 _VISIBILITY = "KHR_node_visibility"
 _READ = {DRACO, *MESHOPT, _INSTANCING, _VISIBILITY, "KHR_mesh_quantization", *MATERIAL_EXTENSIONS}
