@@ -106,7 +106,12 @@ def test_a_damaged_track_leaves_the_light_usable(clip, tmp_path, caplog):
 def test_a_painter_paints_three_views(clip, quick, finish, monkeypatch):
     from chromeball.estimators.painted.engine import DiffusionEngine
 
-    painted, paint = [], DiffusionEngine.paint
-    monkeypatch.setattr(DiffusionEngine, "paint", lambda *arguments: painted.append(1) or paint(*arguments))
+    painted, predict = [], DiffusionEngine.predict
+
+    def counting(engine, photos, positions):
+        painted.extend(photos)
+        return predict(engine, photos, positions)
+
+    monkeypatch.setattr(DiffusionEngine, "predict", counting)
     (probe,) = chromeball.estimate_clip(clip, "turbo", finish=finish, **quick)
     assert len(painted) == 3 and len(probe.track.seconds) == 30 and probe.radiance.mean() > 0
