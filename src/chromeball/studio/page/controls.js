@@ -62,7 +62,7 @@ function objectSlider(name, initial) {
   return {
     get: () => scene.object[name],
     set: (value) => scene.changeObject({ [name]: value }),
-    revert: () => scene.changeObject({ [name]: initial }),
+    revert: () => scene.settleObject({ [name]: initial }),
     edits: [],
   };
 }
@@ -73,27 +73,22 @@ function turnAll(degrees) {
   scene.edit({ turn: degrees || undefined, key: key && [wrapped(key[0] + degrees - turn), key[1]] });
 }
 
-function takeBack(names) {
-  scene.edit(Object.fromEntries(names.map((name) => [name, undefined])));
-}
-
 export function startControls() {
-  for (const [id, { set, edits, revert = () => takeBack(edits) }] of Object.entries(SLIDERS)) {
+  for (const [id, { set, edits, revert = () => scene.takeBack(edits) }] of Object.entries(SLIDERS)) {
     const slider = byId(id);
     slider.addEventListener("slide", () => set(slider.value));
     slider.addEventListener("settle", () => scene.settle());
-    slider.addEventListener("revert", () => (revert(), scene.settle()));
+    slider.addEventListener("revert", revert);
   }
   byId("kind").onchange = ({ target }) => {
     const keepsSize = target.value !== "mesh" && scene.object.kind !== "mesh";
-    scene.changeObject({ kind: target.value, size: keepsSize ? scene.object.size : null });
-    scene.settle();
+    scene.settleObject({ kind: target.value, size: keepsSize ? scene.object.size : null });
   };
-  byId("z-up").onchange = ({ target }) => (scene.changeObject({ up: target.checked ? "z" : "y" }), scene.settle());
-  byId("plane").onchange = ({ target }) => (scene.changeObject({ plane: target.checked }), scene.settle());
+  byId("z-up").onchange = ({ target }) => scene.settleObject({ up: target.checked ? "z" : "y" });
+  byId("plane").onchange = ({ target }) => scene.settleObject({ plane: target.checked });
   byId("undo").onclick = () => scene.undo();
   byId("redo").onclick = () => scene.redo();
-  byId("reset").onclick = () => (takeBack(Object.keys(scene.edits)), scene.settle());
+  byId("reset").onclick = () => scene.takeBack(Object.keys(scene.edits));
   addEventListener("keydown", undoByKey);
   onAnyChange(show);
   show();

@@ -37,7 +37,8 @@ function draw() {
   const light = sketches.light;
   part("canvas").hidden = !light;
   if (!light) return;
-  if (skyShown !== light.fill) drawSky((skyShown = light.fill));
+  if (skyShown !== light.fill) drawSky(light.fill);
+  skyShown = light.fill;
   const halfView = Math.atan(light.camera.halfExtent[0]) / RADIANS;
   part(".view").setAttribute("d", `M0 0L${pointAt(-halfView, RIM)}A${RIM} ${RIM} 0 0 1 ${pointAt(halfView, RIM)}Z`);
   part(".key").style.display = part(".cast").style.display = light.key ? "" : "none";

@@ -19,9 +19,12 @@ export function followDrag(surface, down, move, end) {
   const options = { signal: dragging.signal };
   surface.setPointerCapture(down.pointerId);
   surface.addEventListener("pointermove", move, options);
-  for (const ending of ["pointerup", "pointercancel"]) {
-    surface.addEventListener(ending, () => (dragging.abort(), end()), options);
-  }
+  const finish = () => {
+    dragging.abort();
+    end();
+  };
+  surface.addEventListener("pointerup", finish, options);
+  surface.addEventListener("pointercancel", finish, options);
 }
 
 const SLIDER_STEPS = 720;

@@ -12,7 +12,10 @@ const CLIP_NOTE =
 /** Has a slot call `use` with `{ticket, name}` and a signal that a newer file, or a removal, aborts. */
 export function takeFiles(slot, use, remove) {
   const calls = new Latest();
-  slot.onremove = () => (calls.restart(), remove());
+  slot.onremove = () => {
+    calls.restart();
+    remove();
+  };
   slot.onfiles = (files) => {
     const signal = calls.restart();
     const taken = slot.hasAttribute("multiple") ? files : files.slice(0, 1);
@@ -25,7 +28,7 @@ export function takeFiles(slot, use, remove) {
 export function startFiles() {
   takeFiles(byId("photo"), usePhoto);
   takeFiles(byId("mesh"), useMesh);
-  const useHoldout = (holdout) => (scene.changeObject({ holdout }), scene.settle());
+  const useHoldout = (holdout) => scene.settleObject({ holdout });
   takeFiles(byId("holdout"), useHoldout, () => useHoldout(null));
   for (const button of document.querySelectorAll("[data-opens]")) {
     button.onclick = () => byId(button.dataset.opens).input.click();
@@ -59,7 +62,10 @@ const estimates = new Latest();
 async function usePhoto(file, signal, reword) {
   const words = file.isClip ? "following the clip" : "estimating the light";
   const onProgress = ({ activity }) => reword(activity || words);
-  const estimate = (until) => (reword(words), call("estimate", { file: file.ticket }, { signal: until, onProgress }));
+  const estimate = (until) => {
+    reword(words);
+    return call("estimate", { file: file.ticket }, { signal: until, onProgress });
+  };
   const ofClip = file.isClip ? await estimate(signal) : null;
 
   const ticket = ofClip?.photo ?? file.ticket;
@@ -74,6 +80,5 @@ async function usePhoto(file, signal, reword) {
 
 async function useMesh(mesh, signal) {
   await call("sketch/object", { kind: "mesh", mesh: mesh.ticket }, { signal }); // refuses a damaged one
-  scene.changeObject({ kind: "mesh", mesh, up: "y", size: null, spin: 0 });
-  scene.settle();
+  scene.settleObject({ kind: "mesh", mesh, up: "y", size: null, spin: 0 });
 }

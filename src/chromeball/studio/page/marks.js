@@ -2,7 +2,7 @@
 
 import { byId } from "./elements.js";
 import { hideObject } from "./picture.js";
-import { scene } from "./scene.js";
+import { scene, without } from "./scene.js";
 
 /** By the edit that each sets: what to ask for at each click, and the edits that it takes the place of. */
 const MARKS = {
@@ -24,7 +24,6 @@ const buttons = document.querySelectorAll("[data-mark]");
 export const marking = Object.assign(new EventTarget(), { kind: null, points: [] });
 
 export const roundedPixel = (pixel) => pixel.map((place) => Math.round(place * 10) / 10);
-const without = (names) => Object.fromEntries(names.map((name) => [name, undefined]));
 
 export function startMarks() {
   for (const button of buttons) {
@@ -33,7 +32,7 @@ export function startMarks() {
   addEventListener("keydown", (event) => event.key === "Escape" && setMarking(null));
   scene.addEventListener("start", () => setMarking(null));
   scene.addEventListener("change", showState);
-  byId("clear-marks").onclick = () => (scene.edit(without(Object.keys(MARKS))), scene.settle());
+  byId("clear-marks").onclick = () => scene.takeBack(Object.keys(MARKS));
 }
 
 export function placeMark(pixel) {

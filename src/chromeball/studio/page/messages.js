@@ -84,7 +84,11 @@ const activities = new Map();
 export async function whileShowing(words, work) {
   const token = Symbol();
   const show = () => (byId("status").textContent = [...activities.values()].at(-1) ?? "");
-  const reword = (newWords) => activities.has(token) && (activities.set(token, newWords || words), show());
+  const reword = (newWords) => {
+    if (!activities.has(token)) return;
+    activities.set(token, newWords || words);
+    show();
+  };
   activities.set(token, words);
   show();
   try {

@@ -35,7 +35,8 @@ export async function showRender(asked, blob) {
 }
 
 export function startPicture() {
-  onAnyChange(() => (queueDraw(), queueDraft()));
+  onAnyChange(queueDraw);
+  onAnyChange(queueDraft);
   scene.addEventListener("start", fit);
   new ResizeObserver(fit).observe(byId("stage"));
 }
@@ -53,7 +54,10 @@ function fit() {
 function queueDraw() {
   if (isDrawQueued) return;
   isDrawQueued = true;
-  requestAnimationFrame(() => ((isDrawQueued = false), draw()));
+  requestAnimationFrame(() => {
+    isDrawQueued = false;
+    draw();
+  });
 }
 
 function draw() {

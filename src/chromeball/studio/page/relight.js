@@ -29,7 +29,10 @@ export function startRelight() {
   for (const id of ["panorama", "background", "normals", "albedo"]) {
     takeFiles(byId(id), (file) => setFile(id, file), () => setFile(id, null));
   }
-  form.onsubmit = (event) => (event.preventDefault(), relight().catch(complain));
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    relight().catch(complain);
+  };
   form.addEventListener("input", show);
   scene.addEventListener("change", show);
   byId("relit").onclick = standAt;
@@ -150,12 +153,19 @@ function consentTo(asked, { download_bytes: bytes, seconds }) {
     seconds && `With no GPU, it takes about ${time}.`,
   ];
   byId("consent").querySelector("p").textContent = sentences.filter(Boolean).join(" ");
+  announce(asked);
+  return new Promise((resolve) => {
+    byId("decline").onclick = () => announce(null);
+    byId("start").onclick = () => {
+      announce(null);
+      resolve();
+    };
+  });
+}
+
+function announce(asked) {
   announced = asked;
   show();
-  return new Promise((resolve) => {
-    byId("decline").onclick = () => ((announced = null), show());
-    byId("start").onclick = () => ((announced = null), show(), resolve());
-  });
 }
 
 /** Of the whole run, through the download and both passes. */

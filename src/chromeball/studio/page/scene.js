@@ -35,9 +35,21 @@ class Scene extends EventTarget {
     this.#announce();
   }
 
+  /** Takes back the named edits, as one step to undo. */
+  takeBack(names) {
+    this.edit(without(names));
+    this.settle();
+  }
+
   changeObject(changes) {
     this.object = { ...this.object, ...changes };
     this.#announce();
+  }
+
+  /** `changeObject` as one step to undo. */
+  settleObject(changes) {
+    this.changeObject(changes);
+    this.settle();
   }
 
   /** Keeps the place and size that the library chose, with no step to undo. */
@@ -114,5 +126,8 @@ class Scene extends EventTarget {
 }
 
 export const scene = new Scene();
+
+/** The changes with which `scene.edit` takes back the named edits. */
+export const without = (names) => Object.fromEntries(names.map((name) => [name, undefined]));
 
 export const same = (first, second) => JSON.stringify(first) === JSON.stringify(second);

@@ -17,7 +17,8 @@ class Sketches extends EventTarget {
   constructor() {
     super();
     scene.addEventListener("start", () => (this.#light = this.#failure = null));
-    scene.addEventListener("change", () => (this.#askForLight(), this.#askForObject()));
+    scene.addEventListener("change", () => this.#askForLight());
+    scene.addEventListener("change", () => this.#askForObject());
   }
 
   get isCurrent() {
