@@ -257,13 +257,13 @@ class Probe:
         _check_values(self.radiance)
         checksums = known.pixels_crc32, known.camera_crc32
         header = Header(self.camera, self.record, known.key, self.white, known.edited, *checksums)
-        original = known.original and known.original._stored(known.original._known_now())
+        original = known.original._stored(known.original._known_now()) if known.original else None
         return StoredProbe(self.radiance, header, original, self.track)
 
     @classmethod
     def _from_stored(cls, stored: StoredProbe) -> "Probe":
         header = stored.header
-        original = stored.original and cls._from_stored(stored.original)
+        original = cls._from_stored(stored.original) if stored.original else None
         known = Known(header.pixels_crc32, header.camera_crc32, header.key, header.edited, original)
         return cls(stored.radiance, header.camera, header.record, white=header.white, known=known, track=stored.track)
 
