@@ -14,7 +14,6 @@ from chromeball.errors import ChromeballError, require
 from chromeball.files.formats import read_picture
 from chromeball.files.openimageio import gist, oiio_name, opened
 from chromeball.files.panoramas import CUBE_MAP, LOW_RANGE_PANORAMA, is_cube_map, is_panorama, seam_is_broken
-from chromeball.files.signatures import HDR_SUFFIXES as HDR_SUFFIXES
 from chromeball.files.signatures import Format, format_of
 
 _LARGE_BYTES = 2**27

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from chromeball.errors import ChromeballError, cause
 from chromeball.files.sources import explain_too_large
-from chromeball.light.fields import strips as strips
+from chromeball.light.fields import strips
 from chromeball.progress import log
 
 PICTURE_SUFFIXES = (
