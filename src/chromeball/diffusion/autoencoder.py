@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from chromeball.errors import require
+from chromeball.models.devices import has_bfloat16
 
 _PIXELS_AT_ONCE = 1024**2
 """Larger batches go through in parts, since at full size the VAE needs more memory than the denoiser."""
@@ -61,8 +62,7 @@ class Autoencoder:
 
 def vae_precision(device: torch.device) -> torch.dtype:
     """For the VAEs that can overflow in float16: all but the one that painting uses."""
-    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-    return torch.bfloat16 if has_bfloat16 else torch.float32
+    return torch.bfloat16 if device.type == "cuda" and has_bfloat16(device) else torch.float32
 
 
 def require_finite(values: Tensor, stage: str) -> None:

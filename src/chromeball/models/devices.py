@@ -1,5 +1,6 @@
 """Where models run, in what precision, and with how much memory."""
 
+import gc
 import os
 import shutil
 import timeit
@@ -58,8 +59,20 @@ def without_autocast() -> Iterator[None]:
         yield
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware, so that it is faster than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and (cpu_has("avx512_bf16") or cpu_has("amx_bf16"))
+
+
+def cpu_has(instructions: str) -> bool:
+    return bool(torch.cpu.get_capabilities().get(instructions))
+
+
 def free_memory(device: torch.device) -> int:
     """Bytes that this process could still allocate, within any cap set by `set_per_process_memory_fraction`."""
+    gc.collect()  # compiled blocks refer to themselves, so an earlier job's may still hold their weights
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
         cap = int(total * torch.cuda.get_per_process_memory_fraction(device))

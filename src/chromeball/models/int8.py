@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from chromeball.models.devices import cpu_has
+
 _TOP_LEVEL = 255
 _SHARED_STEP = 0.85
 """This share of a layer's input channels have one step. Only the few widest get coarser ones of their own."""
@@ -37,7 +39,7 @@ class InputRanges(NamedTuple):
 
 def has_int8(device: torch.device) -> bool:
     """Whether `Int8Linear` runs there, and is faster than floats."""
-    return device.type == "cpu" and torch.backends.mkldnn.is_available() and _can("avx2")
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and cpu_has("avx2")
 
 
 class Int8Linear:
@@ -82,8 +84,4 @@ class Int8Linear:
 
 def _top_weight() -> int:
     """Without VNNI, products are summed in pairs into 16 bits, which overflow unless the weights have only seven."""
-    return 127 if _can("avx512_vnni") or _can("avx_vnni") else 63
-
-
-def _can(instructions: str) -> bool:
-    return bool(torch.cpu.get_capabilities().get(instructions))
+    return 127 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 63

@@ -6,18 +6,14 @@ import torch
 from torch import Tensor
 
 from chromeball.estimators.instant.network import Network
+from chromeball.models.devices import has_bfloat16
 from chromeball.models.dinov2 import Dinov2, Layer, Linear, normalised
 from chromeball.models.int8 import InputRanges, Int8Linear
 
 
 def fastest_precision(device: torch.device) -> torch.dtype:
     """bfloat16, in which the network was trained, where the hardware has it."""
-    if device.type == "cuda":
-        has_it = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        capabilities = torch.cpu.get_capabilities()
-        has_it = device.type == "cpu" and (capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-    return torch.bfloat16 if has_it else torch.float32
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
 def in_int8(network: Network, backbone: Dinov2, input_ranges: Tensor, dtype: torch.dtype) -> Dinov2:

@@ -1,6 +1,5 @@
 """From settings to a loaded painter."""
 
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +42,6 @@ def load_painter(settings: Settings, device: torch.device) -> tuple[Painter, Foo
     scales = {"turbo": settings.turbo_lora_scale, "exposure": settings.exposure_lora_scale}
     loras = {name: read_lora(_lora_file(folders[name]), unet, scales[name]) for name in scales if name in folders}
     footprint = measure(settings, device, unet, controlnet, vae, depth.model, list(loras.values()))
-    gc.collect()  # compiled blocks refer to themselves, so an earlier job's may still hold their weights
     free = free_memory(device)
     advice = memory_advice(free, footprint.least)
     if (plan := plan_memory(free, footprint)) is None:
