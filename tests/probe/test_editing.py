@@ -68,8 +68,22 @@ def test_the_glow_follows_the_key_and_the_scenery_stays(sunny):
         torch.testing.assert_close(each.ambient[ground | in_photo], sunny.ambient[ground | in_photo], atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("is_leaving", [True, False])
+def test_a_glow_that_leaves_or_reaches_the_photo_shows_no_outline(sunny, is_leaving):
+    above_photo, elsewhere = (0, 20), (150, 40)
+    start, end = (above_photo, elsewhere) if is_leaving else (elsewhere, above_photo)
+    key = replace(sunny.key, direction=tuple((towards(*start) @ sunny.camera.to_level()).tolist()))
+    glow = 0.6 * (15 * (directions(128) @ torch.tensor(key.direction) - 1)).exp()
+    probe = Probe.from_parts(0.3 + glow[..., None].expand(-1, -1, 3), key, sunny.camera, sunny.record)
+
+    change = luminance(edit(probe, key=end).ambient - probe.ambient).abs()[..., None]
+    inside, outside, beyond = (lookup(change, sunny.camera.rays(torch.tensor([0, -up]))) for up in (0.9, 1.12, 2.2))
+    assert inside < 1e-3
+    assert outside < 0.1 < beyond
+
+
 def with_aureole(sunny, height):
-    """As the finish step draws it: a steep haze with 1% of the sun's light."""
+    """As the finish step draws it: a steep haze with a little of the sun's light."""
     offsets = (directions(256) - torch.tensor(sunny.key.direction)).norm(dim=-1, keepdim=True) / math.radians(1.6)
     ambient = 0.3 + resize(16 / (1 + offsets**2) ** 2, height).expand(-1, -1, 3)
     return Probe.from_parts(ambient, sunny.key, sunny.camera, sunny.record)

@@ -52,6 +52,10 @@ class Glow:
         profile = (profile - profile[-1].clamp(min=0)).clamp(min=0)
         return cls(profile.cummin(0).values, sky)
 
+    def along(self, rays: Tensor, towards: Tensor) -> Tensor:
+        """Its luminance in `(..., 3)` directions, where nothing hides it, `(..., 1)`."""
+        return _interpolated(self.profile, _ring_places(rays, towards))
+
     def within(self, radiance: Tensor, towards: Tensor, up: Tensor) -> Tensor:
         """The part of a map that is this glow. Without it a texel lies between its own colour and the sky's."""
         glow, sky = self._glow_and_sky(len(radiance), towards, up, lift=_HORIZON_FADE)
@@ -77,8 +81,7 @@ class Glow:
         """As maps. `lift` lets the glow reach that far below the horizon."""
 
         def both(rays: Tensor) -> Tensor:
-            glow = _interpolated(self.profile, _ring_places(rays, towards))
-            glow = glow * _above_horizon(rays + lift * up, towards, up)[..., None]
+            glow = self.along(rays, towards) * _above_horizon(rays + lift * up, towards, up)[..., None]
             return torch.cat([glow, _interpolated(self.sky, _band_places(rays, up))], -1)
 
         glow, sky = from_directions(height, both).split([1, 3], -1)

@@ -25,8 +25,10 @@ HARD_DEGREES = 5.0
 _LEAST_GLOW_SHARE = 0.35
 """A glow is a soft key if it gives this much of the peak irradiance. An overcast zenith gives less."""
 _SAME_PLACE = math.radians(0.05)
-_GLOW_FEATHER, _SKY_FEATHER = 0.1, 0.6
+_EDGE_FEATHER, _SKY_FEATHER = 0.1, 0.6
 """How far past the photo's edge a change fades in, as a share of the way from its centre to that edge."""
+_GLOW_FADE = math.radians(30)
+"""How far from the photo a glow can be moved whole."""
 _SKY_FADE = 0.3
 """The sine of the elevation from which a change to the sky is complete."""
 
@@ -121,8 +123,9 @@ class Layers:
             return self._carried(self.scenery, correction)
         glow, glowing = self._glow
         scenery = self._carried(self.scenery - glowing, correction)
-        moved = glow.over(scenery, torch.tensor(key.direction), _up(camera), energy(glowing))
-        moved *= 1 - self._in_photo(camera)[..., None]  # the photo shows its own glow
+        towards = torch.tensor(key.direction)
+        moved = glow.over(scenery, towards, _up(camera), energy(glowing))
+        moved *= self._movable_share(glow, towards, camera)
         return moved.add_(scenery)
 
     def _carried(self, radiance: Tensor, correction: Correction) -> Tensor:
@@ -139,7 +142,27 @@ class Layers:
     def _glow(self) -> tuple[Glow, Tensor]:
         """The key light's glow, and the part of the scenery that is."""
         assert self.key
-        return self._glow_around(torch.tensor(self.key.direction))
+        towards = torch.tensor(self.key.direction)
+        glow, glowing = self._glow_around(towards)
+        return glow, glowing * self._movable_share(glow, towards, self.camera)
+
+    def _movable_share(self, glow: Glow, towards: Tensor, camera: Camera) -> Tensor:
+        """A map of the share of a glow that may be added or taken away, which is 0 over the photo.
+
+        The photo stays as it is. So that its outline does not show, as much of the glow as reaches its edge is held
+        back beyond that edge too, less and less with distance.
+        """
+        if self.photo_white is None:
+            return torch.ones(())
+
+        def share(rays: Tensor) -> Tensor:
+            in_photo = camera.rays(camera.project(rays).clamp(-1, 1))
+            distance = (angle_between(rays, in_photo)[..., None] / _GLOW_FADE).clamp(max=1)
+            fade = 1 - distance.square() * (3 - 2 * distance)
+            at_edge, here = (glow.along(each, towards) + 1e-20 for each in (in_photo, rays))
+            return 1 - fade * (at_edge / here).clamp(max=1)
+
+        return from_directions(len(self.scenery), share)
 
     def _glow_around(self, towards: Tensor) -> tuple[Glow, Tensor]:
         glow = Glow.around(towards, _up(self.camera), self.scenery)
@@ -179,7 +202,7 @@ class Layers:
         shown = self.scenery.clamp(max=self.photo_white) * self._in_photo(self.camera)[..., None]
         return part.minimum(self.scenery - shown)
 
-    def _in_photo(self, camera: Camera, feather: float = _GLOW_FEATHER) -> Tensor:
+    def _in_photo(self, camera: Camera, feather: float = _EDGE_FEATHER) -> Tensor:
         """1 at the texels that show the photo, and 0 away from them."""
         if self.photo_white is None:
             return torch.zeros(())
