@@ -25,9 +25,9 @@ _FINEST = 512
 _MARGIN = 1.5
 """How far the photo is mirrored past its edges, as a multiple of its size."""
 _AUREOLE_RADIANS = math.radians(1.6)
-_AUREOLE_SHARE = 0.01
-"""Of the sun's light."""
-_TOLERANCE = 0.015
+_AUREOLE_SHARE = 0.005
+"""Of the sun's light. No sky is dimmed to make up for it, which would darken surfaces that the sun just misses."""
+_TOLERANCE = 0.012
 """Of irradiance. Scenery that changes it by more is faded, as if by haze."""
 
 
@@ -73,9 +73,9 @@ def add_detail(smooth: Tensor, key: Light | None, view: View, pixels: PixelMaps 
     gain = glows * gain_through_a_blur(resize(detailed, HEIGHT) * glows * shows, smooth * shows)
     detailed.mul_(enlarge(gain, height))
     detailed[margin.texels].lerp_(margin.colour, margin.cover)
+    _match_irradiance(detailed, smooth, key, view)
     if key and key.angular_diameter_degrees <= SUN_DEGREES:
         _add_aureole(detailed, key)
-    _match_irradiance(detailed, smooth, key, view)
     return enlarge(detailed, view.height)
 
 
@@ -85,13 +85,16 @@ def _match_irradiance(detailed: Tensor, smooth: Tensor, key: Light | None, view:
     texels, weight = view.texels, view.weight
     if view.height != height:
         texels, weight = (slice(None), slice(None)), view.on_map(weight[..., None], height)[..., 0]
-    hidden = resize_part(detailed[texels] * weight[..., None], texels, height, HEIGHT)
-    ours, wanted = (resize(detailed, HEIGHT) - hidden).clamp(min=0), smooth * view.outside(HEIGHT)
-    gain = gain_for_irradiance(ours, wanted)
-    detailed.mul_(enlarge(gain, height))
+
+    def outside_photo() -> Tensor:
+        hidden = resize_part(detailed[texels] * weight[..., None], texels, height, HEIGHT)
+        return (resize(detailed, HEIGHT) - hidden).clamp(min=0)
+
+    wanted = smooth * view.outside(HEIGHT)
+    detailed.mul_(enlarge(gain_for_irradiance(outside_photo(), wanted), height))
 
     photo = view.on_map(view.shown * view.weight[..., None], HEIGHT)
-    error = irradiance_error(ours * gain + photo, wanted + photo, key)
+    error = irradiance_error(outside_photo() + photo, wanted + photo, key)
     if error > _TOLERANCE:
         detailed.lerp_(enlarge(smooth, height), 1 - _TOLERANCE / error)
 

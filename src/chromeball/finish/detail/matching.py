@@ -83,7 +83,7 @@ def _tables() -> _Tables:
     blur = (_BLUR_SHARPNESS * (coarse @ coarse.T - 1)).clamp(min=-30).exp() * solid_angles(_BLUR_HEIGHT).flatten()
     blur = blur / blur.sum(1, keepdim=True)
     bumps = (14 * _spread_evenly(6) @ coarse.T).softmax(0)
-    normals = _spread_evenly(10)
+    normals = _spread_evenly(14)
     transport, coarse_transport = (cosine_transport(normals, height).T for height in (HEIGHT, _BLUR_HEIGHT))
     return _Tables(blur.T.contiguous(), normals, transport.contiguous(), coarse_transport.contiguous(), bumps)
 
