@@ -17,6 +17,7 @@ from chromeball.files.pictures import to_image
 from chromeball.finish.evidence import Evidence, KeyEvidence
 from chromeball.finish.finish import finish
 from chromeball.finish.sun import apply_prior, restore_sun
+from chromeball.finish.sun_candidate import find_candidate
 from chromeball.light.ball import BallView, render_ball
 from chromeball.light.camera import Camera, pixel_centres
 from chromeball.light.colour import luminance
@@ -117,6 +118,26 @@ def test_a_guide_decides_a_doubtful_sun_and_sways_its_strength():
     assert key(0.001, 5) is None
     assert strong.illuminance > 1.5 * weak.illuminance
     assert angle_between(painted.camera.to_level() @ torch.tensor(strong.direction), towards).rad2deg() < 4
+
+
+def sure_guide(painted, probability, towards):
+    sun = chromeball.Light(tuple(towards.tolist()), (20.0,) * 3, 0.53)
+    distribution = (20 * directions(16) @ towards).flatten().softmax(0).view(16, 32)
+    return Evidence(torch.ones(16, 32, 3), painted.camera, KeyEvidence(distribution, probability, sun))
+
+
+def test_a_sure_guide_finds_the_sun_beside_a_brighter_light_and_a_less_sure_one_gives_it_less():
+    sun, other = (direction(torch.tensor(azimuth), torch.tensor(0.6)) for azimuth in (-2.0, 2.0))
+    painted = paint(room("lamp") + 0.3 * spot(sun, 3, 256)[..., None], False, random.Random(0))
+    roughly = direction(torch.tensor(-1.85), torch.tensor(0.7))
+    doubted, likely, sure = (
+        finish(painted.evidence(True, sure_guide(painted, probability, roughly)), painted.photo)
+        for probability in (0.8, 0.92, 0.99)
+    )
+    assert angle_between(find_candidate(doubted.radiance, torch.eye(3)).towards, other).rad2deg() < 10
+    assert doubted.key is None
+    assert angle_between(torch.tensor(sure.key.direction), sun).rad2deg() < 4
+    assert likely.key.illuminance < 0.5 * sure.key.illuminance
 
 
 def test_painting_takes_instants_camera_and_unfinished_it_needs_no_other_model(quick, picture, monkeypatch):
