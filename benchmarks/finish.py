@@ -1,8 +1,10 @@
 """Measures the finish step.
 
-python -m benchmarks.finish PANORAMAS painted   --no-finish against finished, with two simulated painters, on test/
-python -m benchmarks.finish PANORAMAS detail    instant without and with invented detail, on test/
-python -m benchmarks.finish PANORAMAS fit       refits sun.json and visible.json on train/, and cross-validates them
+python -m benchmarks.finish PANORAMAS painted      --no-finish against finished, with two simulated painters, on test/
+python -m benchmarks.finish PANORAMAS detail       instant without and with invented detail, on test/
+python -m benchmarks.finish PANORAMAS visible      the key in photos that show it, on test/ and unseen rendered rooms
+python -m benchmarks.finish PANORAMAS fit-sun      refits sun.json on train/, and cross-validates it
+python -m benchmarks.finish PANORAMAS fit-visible  the same for visible.json, on train/ and rendered rooms
 """
 
 import argparse
@@ -11,6 +13,8 @@ import json
 import random
 import time
 from collections import defaultdict
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -21,20 +25,25 @@ from chromeball.evaluation import composite, scoring
 from chromeball.evaluation.protocols import PROTOCOLS
 from chromeball.evaluation.scenes import ThreeSpheres
 from chromeball.files.panoramas import list_panoramas
+from chromeball.files.pictures import to_image
 from chromeball.finish.detail.detail import add_detail
 from chromeball.finish.finish import Finished, finish
 from chromeball.finish.sun import PRIOR_FILE, apply_prior
 from chromeball.finish.view import project_photo, show_photo
 from chromeball.finish.visible import WEIGHTS_FILE
-from chromeball.light.colour import luminance
-from chromeball.light.frame import directions, resize, turn
-from chromeball.light.measures import SUNNY_SHARE, sun_share
+from chromeball.light.colour import linear_to_srgb, luminance, to_bytes
+from chromeball.light.frame import angle_between, directions, enlarge, resize, turn
+from chromeball.light.measures import SUNNY_SHARE, brightest_source, sun_share
 from chromeball.light.rotation import rotate
 from chromeball.light.shading import irradiance
+from chromeball.synthetic.assets import Assets
+from chromeball.synthetic.lamplit import lamplit_photos
 from chromeball.synthetic.painters import paint
-from chromeball.training.sun import collect_blobs, collect_cases, fit_blob_weights, fit_prior
+from chromeball.training.sun import collect_cases, fit_prior
+from chromeball.training.visible import blob_cases, fit_blob_weights, panorama_photos, room_photo
 
 FOLDS = 4
+ROOMS = 240
 
 
 def painted(panoramas, engine) -> None:
@@ -63,7 +72,7 @@ def detail(panoramas, engine) -> None:
             seconds.append(time.process_time() - start)
             maps = []
             for ambient in (resize(smooth, 256), detailed):
-                show_photo(ambient, view, ambient[view.texels])
+                show_photo(ambient, view, behind=enlarge(smooth, 256, view.texels))  # as `finish` does
                 maps.append(Finished(ambient, key).radiance)
             before, after = (luminance(irradiance(each, directions(12), 64)) for each in maps)
             changes.append(float((after / before - 1).abs().max()))
@@ -74,25 +83,72 @@ def detail(panoramas, engine) -> None:
     print(f"median CPU time: {torch.tensor(seconds).median() * 1000:.0f} ms")
 
 
-def fit(paths, manifest: Path) -> None:
-    with manifest.open() as file:
-        places = {row["name"]: row["group"] for row in csv.DictReader(file)}
-    order = sorted({places[path.stem] for path in paths})
-    folds = [order.index(places[path.stem]) % FOLDS for path in paths]  # scenes of one place share a fold
+def visible(panoramas, engine) -> None:
+    """Each photo gets its true lens, as from EXIF, since a wrong one moves all that is in it."""
+    rng, errors = random.Random(1), defaultdict(list)
 
+    def score(kind, photo, towards) -> None:
+        if photo.camera.project(towards).abs().max() > 0.95:
+            return
+        read = engine.read(to_image(to_bytes(linear_to_srgb(photo.picture))))
+        (evidence,) = engine.predict([read], [CENTRE])
+        evidence = replace(evidence, camera=replace(evidence.camera, fov_degrees=photo.camera.fov_degrees))
+        key = finish(evidence, read).key
+        errors[kind].append(angle_between(torch.tensor(key.direction), towards).rad2deg())
+
+    for panorama in panoramas:
+        if sun_share(panorama) > SUNNY_SHARE:
+            for photo in panorama_photos(panorama, rng, 12):
+                score(
+                    "a panorama's sun or lamp", photo, brightest_source(photo.truth).towards @ photo.camera.to_level()
+                )
+    assets = Assets(seed=1)
+    for _ in range(ROOMS // 4):
+        for rendered in lamplit_photos(assets, rng, 4):
+            if rendered.shares.max() > 0.5:
+                score("a room's main lamp", room_photo(rendered, rng), rendered.towards[rendered.shares.argmax()])
+    for kind, degrees in errors.items():
+        degrees = torch.stack(degrees)
+        within = (degrees < 3).float().mean()
+        print(f"{kind}, {len(degrees)} photos: {within:.0%} within 3 degrees, median {degrees.median():.1f}")
+
+
+def fit_sun(paths, manifest) -> None:
+    folds = _folds(paths, manifest)
     cases = collect_cases(map(_load, paths))
     _write(PRIOR_FILE, {name: [round(weight, 5) for weight in row] for name, row in fit_prior(cases).items()})
     priors = [fit_prior([case for case in cases if folds[case.scene] != fold]) for fold in range(FOLDS)]
     found = [apply_prior(priors[folds[case.scene]], case.features)[0] > 0 for case in cases]
     _print_hits("painted suns", found, [case.is_sun for case in cases])
 
-    blobs = collect_blobs(map(_load, paths))
-    _write(WEIGHTS_FILE, {name: round(weight, 5) for name, weight in fit_blob_weights(blobs).items()})
-    weights = [fit_blob_weights([blob for blob in blobs if folds[blob.scene] != fold]) for fold in range(FOLDS)]
-    found = [
-        sum(weights[folds[blob.scene]][name] * value for name, value in blob.features.items()) > 0 for blob in blobs
-    ]
-    _print_hits("lights in the photo", found, [blob.is_key for blob in blobs])
+
+def fit_visible(paths, manifest) -> None:
+    rng, assets = random.Random(0), Assets()
+    cases = {setting: [[] for _ in range(FOLDS)] for setting in ("outdoors", "indoors")}
+    for path, fold in zip(paths, _folds(paths, manifest), strict=True):
+        setting, count = ("indoors", 12) if manifest[path.stem]["setting"] == "indoor" else ("outdoors", 6)
+        cases[setting][fold] += blob_cases(panorama_photos(_load(path), rng, count))
+    for room in range(ROOMS):
+        photos = (room_photo(rendered, rng) for rendered in lamplit_photos(assets, rng, 4))
+        cases["indoors"][room % FOLDS] += blob_cases(photos)
+
+    fitted = {}
+    for setting, folds in cases.items():
+        every = list(chain(*folds))
+        fitted[setting] = {name: round(weight, 5) for name, weight in fit_blob_weights(every).items()}
+        found = []
+        for fold, unseen in enumerate(folds):
+            weights = fit_blob_weights(list(chain(*folds[:fold], *folds[fold + 1 :])))
+            found += [sum(weights[name] * value for name, value in case.features.items()) > 0 for case in unseen]
+        _print_hits(f"lights in the photo, {setting}", found, [case.is_key for case in every])
+    WEIGHTS_FILE.write_text(json.dumps(fitted, indent=1) + "\n")
+
+
+def _folds(paths, manifest) -> list[int]:
+    """Scenes of one place share a fold."""
+    places = [manifest[path.stem]["group"] for path in paths]
+    order = sorted(set(places))
+    return [order.index(place) % FOLDS for place in places]
 
 
 def _errors(spheres, maps, truth, camera) -> dict[str, torch.Tensor]:
@@ -130,15 +186,19 @@ def _write(path: Path, rows: dict) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("panoramas", type=Path)
-    parser.add_argument("part", choices=["painted", "detail", "fit"])
+    measures = {"painted": painted, "detail": detail, "visible": visible}
+    fits = {"fit-sun": fit_sun, "fit-visible": fit_visible}
+    parser.add_argument("part", choices=[*measures, *fits])
     arguments = parser.parse_args()
-    paths = list(list_panoramas(arguments.panoramas / ("train" if arguments.part == "fit" else "test")).values())
-    if arguments.part == "fit":
-        fit(paths, arguments.panoramas / "manifest.csv")
+    paths = list(list_panoramas(arguments.panoramas / ("train" if arguments.part in fits else "test")).values())
+    if arguments.part in fits:
+        with (arguments.panoramas / "manifest.csv").open() as file:
+            manifest = {row["name"]: row for row in csv.DictReader(file)}
+        fits[arguments.part](paths, manifest)
         return
     engine = chromeball.Estimator("instant").engine
     engine.prepare(len(paths))
-    {"painted": painted, "detail": detail}[arguments.part](map(_load, paths), engine)
+    measures[arguments.part](map(_load, paths), engine)
 
 
 if __name__ == "__main__":

@@ -77,6 +77,18 @@ def test_a_warm_lamp_in_the_frame_is_a_warm_key(stage, azimuth, elevation):
     assert blueness(key.irradiance) < -0.5
 
 
+@pytest.mark.parametrize("lights_the_room", [True, False])
+def test_a_shaded_lamp_is_the_key_if_the_room_darkens_away_from_it(stage, lights_the_room):
+    lamp = stage.towards(-12, 4)
+    offsets = stage.rays() - lamp
+    lighting = 0.06 / (offsets.square().sum(-1, keepdim=True) + 0.015) if lights_the_room else 1
+    is_shade = (offsets.abs() < torch.tensor([0.04, 0.03, 1])).all(-1, keepdim=True)
+    photo = stage.photo((stage.room() * lighting).masked_fill(is_shade, 1))
+    evidence = stage.evidence(sun=(60, 35), sunny=0.05, outdoors=0.0)
+    key = finish(replace(evidence, key=replace(evidence.key, distribution=None)), photo).key
+    assert (error_degrees(stage, key, lamp) < 3) == lights_the_room
+
+
 @pytest.mark.parametrize("thing", ["wall", "clouds", "window", "glints", "ball"])
 def test_other_white_things_are_not_the_key(stage, thing):
     right, down = stage.points.unbind(-1)

@@ -1,7 +1,6 @@
 """A sun or a lamp that is in the photo, as evidence on the key light."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -14,23 +13,28 @@ from chromeball.finish.blobs import Blobs, find_blobs
 from chromeball.finish.evidence import KeyEvidence
 from chromeball.finish.key import backing, is_sunny
 from chromeball.finish.view import View
+from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.frame import lookup
 from chromeball.light.lights import Light
 
 WEIGHTS_FILE = Path(__file__).with_name("visible.json")
-"""Each feature's weight in the log odds that a blob is the key, as `training.sun` fits them."""
-LEAST_ODDS = 0.0
+"""Each feature's weight in the log odds that a blob is the key, `outdoors` and `indoors`, by `training.visible`."""
 LEAST_SUN_PROBABILITY = 0.3
 """Where an engine sees less sign of hard shadows than this, a sun in the frame is taken to be behind thin cloud."""
 VEILED_SUN_DEGREES = 8.0
 LEAST_LAMP_DEGREES = 1.0
-WIDEST_DEGREES = {True: 16, False: 9}
-"""The radius of a blob, outdoors and in. A wider one is a white sky or a window, whose centre means little."""
+_WIDEST_SUN_DEGREES, _WIDEST_LAMP_DEGREES = 16.0, 9.0
+"""The radius of a blob. A wider one is a white sky or a window, whose centre means little."""
+_LAMP_LEANING = 0.5
+"""Added to a lamp's log odds. A doubtful lamp is about as near the true key as an engine's guess, and looks right."""
+_GLARE_CAUTION = 1.0
+"""Taken from the log odds of a light indoors that glares as a sun does, such as a bare bulb."""
+_NEVER = -1e9
 
 
 @cache
-def shipped_weights() -> Mapping[str, float]:
+def shipped_weights() -> Mapping[str, Mapping[str, float]]:
     return json.loads(WEIGHTS_FILE.read_bytes())
 
 
@@ -42,35 +46,43 @@ def visible_source(view: View, predicted: KeyEvidence, outdoors: bool) -> KeyEvi
     blobs = find_blobs(view.picture, view.camera)
     if blobs is None:
         return None
-    points = view.camera.project(blobs.towards)
-    towards = blobs.towards @ view.camera.to_level().T
-    odds = key_odds(blobs, towards, predicted)
-    is_located = (blobs.radius_degrees < WIDEST_DEGREES[outdoors]) & (points.abs() < 1).all(-1)
-    odds = odds.where(is_located, -math.inf)
+    odds = key_odds(blobs, view.camera, predicted, torch.tensor(outdoors))
     if view.excess is not None:  # a light that an HDR photo measured is in the map already
         clipped = view.on_map(view.clipped[..., None], view.height)
-        odds = odds.where(lookup(clipped, blobs.towards)[:, 0] > 0.5, -math.inf)
+        odds = odds.where(lookup(clipped, blobs.towards)[:, 0] > 0.5, _NEVER)
     best = int(odds.argmax())
-    if odds[best] < LEAST_ODDS:
+    if odds[best] < 0:
         return None
 
-    is_in_sky = outdoors and bool(towards[best, 1] > -0.05)
+    towards = view.camera.to_level() @ blobs.towards[best]
+    is_in_sky = outdoors and bool(towards[1] > -0.05)
     is_in_daylight = is_in_sky and bool(is_daylit(view.picture))
     may_be_sun = (predicted.sun_probability or 0) > LEAST_SUN_PROBABILITY
     if (is_in_sky and is_sunny(predicted)) or (is_in_daylight and may_be_sun):
-        return KeyEvidence(sun_probability=1.0, towards=towards[best])
+        return KeyEvidence(sun_probability=1.0, towards=towards)
 
     guess = predicted.sun if is_sunny(predicted) else predicted.soft
     least_diameter = VEILED_SUN_DEGREES if is_in_daylight else LEAST_LAMP_DEGREES
     diameter = max(1.4 * float(blobs.radius_degrees[best]), least_diameter)  # its glow clips too
     lamp = guess and _lamp(guess, diameter, blobs.halo[best])
-    return KeyEvidence(sun_probability=0.0, soft=lamp, towards=towards[best])
+    return KeyEvidence(sun_probability=0.0, soft=lamp, towards=towards)
 
 
-def key_odds(blobs: Blobs, towards: Tensor, predicted: KeyEvidence) -> Tensor:
-    """The log odds that each blob is the key light. `towards` is their directions in the level frame."""
-    by_shape = torch.stack([weight * blobs.features[name] for name, weight in shipped_weights().items()]).sum(0)
-    return by_shape + backing(predicted, towards)
+def key_odds(blobs: Blobs, camera: Camera, predicted: KeyEvidence, outdoors: Tensor) -> Tensor:
+    """The log odds that each blob is the key light.
+
+    A lamp is told by other signs than a sun is: it may have a shade, it is warm, and its room darkens away from it.
+    """
+    as_sun, as_lamp = (_by_shape(blobs, shipped_weights()[setting]) for setting in ("outdoors", "indoors"))
+    indoors = (as_lamp + _LAMP_LEANING).maximum(as_sun - _GLARE_CAUTION)
+    odds = torch.where(outdoors, as_sun, indoors) + backing(predicted, blobs.towards @ camera.to_level().T)
+    is_narrow = blobs.radius_degrees < torch.where(outdoors, _WIDEST_SUN_DEGREES, _WIDEST_LAMP_DEGREES)
+    is_in_frame = camera.project(blobs.towards).abs().amax(-1) < 1
+    return odds.where(blobs.exists & is_narrow & is_in_frame, _NEVER)
+
+
+def _by_shape(blobs: Blobs, weights: Mapping[str, float]) -> Tensor:
+    return torch.tensor(list(weights.values())) @ torch.stack([blobs.features[name] for name in weights])
 
 
 def is_daylit(picture: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The twins, without branches, of what the finish step does to the key light. Tests hold them to the originals."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from chromeball.estimators.instant.light import ROWS, PredictedLight
 from chromeball.finish import blobs, daylight, placing, visible
 from chromeball.finish.evidence import KeyEvidence
 from chromeball.light import discs
+from chromeball.light.camera import Camera
 from chromeball.light.colour import luminance
 from chromeball.light.frame import directions, solid_angles
 from chromeball.light.harmonics import basis
@@ -57,18 +59,15 @@ def _visible_source(
     view: GraphView, predicted: PredictedLight, guess: GraphLight, is_outdoors: Tensor
 ) -> tuple[Tensor, GraphLight]:
     """Of `finish.visible.visible_source`: whether a blob is the key, and the lamp that it would be."""
-    starts, is_blob = blobs.prominent_points(view.picture)
-    found = blobs.measure_blobs(view.picture, view.camera, starts)  # type: ignore[arg-type]
-    distribution = predicted.key_log_probabilities.exp().unflatten(0, (ROWS, -1))
-    odds = visible.key_odds(found, found.towards @ view.camera.to_level().T, KeyEvidence(distribution))
-    widest = torch.where(is_outdoors, float(visible.WIDEST_DEGREES[True]), float(visible.WIDEST_DEGREES[False]))
-    is_located = (found.radius_degrees < widest) & (view.camera.project(found.towards).abs().amax(-1) < 1)
-    odds = odds.where(is_blob & is_located, -1e9)
+    camera = cast(Camera, view.camera)  # it has the same methods
+    found = blobs.measure_blobs(view.picture, camera)
+    guide = KeyEvidence(predicted.key_log_probabilities.exp().unflatten(0, (ROWS, -1)))
+    odds = visible.key_odds(found, camera, guide, is_outdoors)
 
     colour = at_highest(found.halo, odds) + 0.02
     diameter = (1.4 * at_highest(found.radius_degrees, odds)).clamp(min=visible.LEAST_LAMP_DEGREES)
     lamp = GraphLight(at_highest(found.towards, odds), _recoloured(guess, colour), diameter)
-    return blobs.has_blobs(view.picture) & (odds.max() >= visible.LEAST_ODDS), lamp
+    return odds.max() >= 0, lamp
 
 
 def _placed_sun(sun: GraphLight, view: GraphView) -> GraphLight:
