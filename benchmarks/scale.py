@@ -8,6 +8,7 @@ first pays for the imports. Time is CPU time, and memory is the process's peak. 
 
 import argparse
 import logging
+import math
 import multiprocessing
 import os
 import resource
@@ -159,14 +160,14 @@ def _kept(folder: Path, write: Callable[[Path], Any]) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("words", nargs="*", help="they choose rows, as in `dataset relight`")
-    parser.add_argument("--times", type=int, default=1, help="a factor on every count")
+    parser.add_argument("--times", type=float, default=1, help="a factor on every count")
     given = parser.parse_args()
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     print("| Job | Counts | Seconds | Times as long | Peak MB |\n|---|---|---|---|---|")
     for name, job in JOBS.items():
         if not all(word in name for word in given.words):
             continue
-        few = job.count * given.times
+        few = math.ceil(job.count * given.times)
         many = _GROWTH * few
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             running = pool.apply_async(measure, (job, [_WARMING_COUNT, few, many]))
