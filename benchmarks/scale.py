@@ -172,6 +172,8 @@ def main() -> None:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             running = pool.apply_async(measure, (job, [_WARMING_COUNT, few, many]))
             _, (short, low), (long, high) = running.get(TIMEOUT_SECONDS * given.times)
+            pool.close()
+            pool.join()  # a worker that is killed instead leaves its locks behind
         counts, seconds = f"{few:,} and {many:,} {job.unit}", f"{short:.1f} and {long:.1f}"
         print(f"| {name} | {counts} | {seconds} | {long / short:.1f} | {low:,.0f} and {high:,.0f} |", flush=True)
 
