@@ -26,9 +26,9 @@ VEILED_SUN_DEGREES = 8.0
 LEAST_LAMP_DEGREES = 1.0
 _WIDEST_SUN_DEGREES, _WIDEST_LAMP_DEGREES = 16.0, 9.0
 """The radius of a blob. A wider one is a white sky or a window, whose centre means little."""
-_LAMP_LEANING = 0.5
-"""Added to a lamp's log odds. A doubtful lamp is about as near the true key as an engine's guess, and looks right."""
-_GLARE_CAUTION = 1.0
+_LEANING = 0.5
+"""Added to the log odds. A doubtful light is about as near the true key as an engine's guess, and looks right."""
+_GLARE_CAUTION = 1.5
 """Taken from the log odds of a light indoors that glares as a sun does, such as a bare bulb."""
 _NEVER = -1e9
 
@@ -74,8 +74,8 @@ def key_odds(blobs: Blobs, camera: Camera, predicted: KeyEvidence, outdoors: Ten
     A lamp is told by other signs than a sun is: it may have a shade, it is warm, and its room darkens away from it.
     """
     as_sun, as_lamp = (_by_shape(blobs, shipped_weights()[setting]) for setting in ("outdoors", "indoors"))
-    indoors = (as_lamp + _LAMP_LEANING).maximum(as_sun - _GLARE_CAUTION)
-    odds = torch.where(outdoors, as_sun, indoors) + backing(predicted, blobs.towards @ camera.to_level().T)
+    by_shape = torch.where(outdoors, as_sun, as_lamp.maximum(as_sun - _GLARE_CAUTION))
+    odds = by_shape + backing(predicted, blobs.towards @ camera.to_level().T) + _LEANING
     is_narrow = blobs.radius_degrees < torch.where(outdoors, _WIDEST_SUN_DEGREES, _WIDEST_LAMP_DEGREES)
     is_in_frame = camera.project(blobs.towards).abs().amax(-1) < 1
     return odds.where(blobs.exists & is_narrow & is_in_frame, _NEVER)
