@@ -32,7 +32,7 @@ from chromeball.finish.sun import PRIOR_FILE, apply_prior
 from chromeball.finish.view import project_photo, show_photo
 from chromeball.finish.visible import WEIGHTS_FILE
 from chromeball.light.colour import linear_to_srgb, luminance, to_bytes
-from chromeball.light.frame import angle_between, directions, enlarge, resize, turn
+from chromeball.light.frame import angle_between, directions, enlarge, turn
 from chromeball.light.measures import SUNNY_SHARE, brightest_source, sun_share
 from chromeball.light.rotation import rotate
 from chromeball.light.shading import irradiance
@@ -71,7 +71,7 @@ def detail(panoramas, engine) -> None:
             detailed = add_detail(smooth, key, view, evidence.pixels, evidence.outdoor_probability > 0.5)
             seconds.append(time.process_time() - start)
             maps = []
-            for ambient in (resize(smooth, 256), detailed):
+            for ambient in (enlarge(smooth, 256), detailed):
                 show_photo(ambient, view, behind=enlarge(smooth, 256, view.texels))  # as `finish` does
                 maps.append(Finished(ambient, key).radiance)
             before, after = (luminance(irradiance(each, directions(12), 64)) for each in maps)

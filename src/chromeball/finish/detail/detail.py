@@ -10,7 +10,13 @@ from torch import Tensor
 
 from chromeball.finish.detail import scenery
 from chromeball.finish.detail.layouts import noise
-from chromeball.finish.detail.matching import HEIGHT, gain_for_irradiance, gain_through_a_blur, irradiance_error
+from chromeball.finish.detail.matching import (
+    CHECKED_HEIGHT,
+    HEIGHT,
+    gain_for_irradiance,
+    gain_through_a_blur,
+    irradiance_error,
+)
 from chromeball.finish.detail.swatches import cut_swatches, find_lights, ramp
 from chromeball.finish.evidence import PixelMaps
 from chromeball.finish.view import View, points_of, resampled, texels_around
@@ -27,7 +33,7 @@ _MARGIN = 1.5
 _AUREOLE_RADIANS = math.radians(1.6)
 _AUREOLE_SHARE = 0.005
 """Of the sun's light. No sky is dimmed to make up for it, which would darken surfaces that the sun just misses."""
-_TOLERANCE = 0.012
+_TOLERANCE = 0.014
 """Of irradiance. Scenery that changes it by more is faded, as if by haze."""
 
 
@@ -86,15 +92,16 @@ def _match_irradiance(detailed: Tensor, smooth: Tensor, key: Light | None, view:
     if view.height != height:
         texels, weight = (slice(None), slice(None)), view.on_map(weight[..., None], height)[..., 0]
 
-    def outside_photo() -> Tensor:
-        hidden = resize_part(detailed[texels] * weight[..., None], texels, height, HEIGHT)
-        return (resize(detailed, HEIGHT) - hidden).clamp(min=0)
+    def outside_photo(rows: int) -> Tensor:
+        hidden = resize_part(detailed[texels] * weight[..., None], texels, height, rows)
+        return (resize(detailed, rows) - hidden).clamp(min=0)
 
-    wanted = smooth * view.outside(HEIGHT)
-    detailed.mul_(enlarge(gain_for_irradiance(outside_photo(), wanted), height))
+    wanted = enlarge(smooth, CHECKED_HEIGHT) * view.outside(CHECKED_HEIGHT)
+    gain = gain_for_irradiance(outside_photo(HEIGHT), resize(wanted, HEIGHT))
+    detailed.mul_(enlarge(gain, height))
 
-    photo = view.on_map(view.shown * view.weight[..., None], HEIGHT)
-    error = irradiance_error(outside_photo() + photo, wanted + photo, key)
+    photo = view.on_map(view.shown * view.weight[..., None], CHECKED_HEIGHT)
+    error = irradiance_error(outside_photo(CHECKED_HEIGHT) + photo, wanted + photo, key)
     if error > _TOLERANCE:
         detailed.lerp_(enlarge(smooth, height), 1 - _TOLERANCE / error)
 

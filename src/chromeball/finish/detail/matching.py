@@ -14,6 +14,8 @@ from chromeball.light.shading import cosine_transport
 
 HEIGHT = 32
 """Of the maps that are compared."""
+CHECKED_HEIGHT = 64
+"""Of those whose irradiance is checked afterwards. A surface that faces away from a light is sensitive to its edge."""
 _BLUR_HEIGHT = 16
 _BLUR_SHARPNESS = 25
 """A blur of about 11 degrees."""
@@ -28,6 +30,7 @@ class _Tables(NamedTuple):
     transport: Tensor
     """From texels to their irradiance, `(texels, normals)`."""
     coarse_transport: Tensor
+    fine_transport: Tensor
     bumps: Tensor
     """Wide, overlapping bumps, `(bumps, texels)`, of which the last correction is a sum."""
 
@@ -61,12 +64,12 @@ def gain_for_irradiance(ours: Tensor, wanted: Tensor) -> Tensor:
 
 
 def irradiance_error(ours: Tensor, wanted: Tensor, key: Light | None) -> float:
-    """The largest relative error in the luminous irradiance of any surface, between two maps `HEIGHT` high.
+    """The largest relative error in the luminous irradiance of any surface, between two maps `CHECKED_HEIGHT` high.
 
     `key` shines beside both.
     """
     tables = _tables()
-    error, irradiance = luminance(torch.stack([ours - wanted, wanted])).flatten(1) @ tables.transport
+    error, irradiance = luminance(torch.stack([ours - wanted, wanted])).flatten(1) @ tables.fine_transport
     if key:
         irradiance = irradiance + key.illuminance * (tables.normals @ torch.tensor(key.direction)).clamp(min=0)
     return float((error.abs() / (irradiance + _TINY)).max())
@@ -83,9 +86,12 @@ def _tables() -> _Tables:
     blur = (_BLUR_SHARPNESS * (coarse @ coarse.T - 1)).clamp(min=-30).exp() * solid_angles(_BLUR_HEIGHT).flatten()
     blur = blur / blur.sum(1, keepdim=True)
     bumps = (14 * _spread_evenly(6) @ coarse.T).softmax(0)
-    normals = _spread_evenly(14)
-    transport, coarse_transport = (cosine_transport(normals, height).T for height in (HEIGHT, _BLUR_HEIGHT))
-    return _Tables(blur.T.contiguous(), normals, transport.contiguous(), coarse_transport.contiguous(), bumps)
+    normals = _spread_evenly(12)
+    heights = HEIGHT, _BLUR_HEIGHT, CHECKED_HEIGHT
+    transport, coarse_transport, fine_transport = (
+        cosine_transport(normals, height).T.contiguous() for height in heights
+    )
+    return _Tables(blur.T.contiguous(), normals, transport, coarse_transport, fine_transport, bumps)
 
 
 def _spread_evenly(rings: int) -> Tensor:
