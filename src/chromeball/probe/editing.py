@@ -20,7 +20,8 @@ from chromeball.probe.header import read_header
 from chromeball.probe.layers import Layers
 from chromeball.probe.lighting import ProbeSource, as_probe, camera_for, shares_camera
 from chromeball.probe.preview import save_preview
-from chromeball.probe.probe import Probe, preview_path, probe_files
+from chromeball.probe.probe import Probe
+from chromeball.probe.stored import preview_path, probe_files
 from chromeball.probe.track import clip_source
 from chromeball.progress import log
 
