@@ -22,8 +22,8 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals, links
 STALLING = """
 import os, signal, threading
 from chromeball import cli
-from chromeball.probe import probe
-write, count, interrupted = probe.write_hdr, iter(range(99)), threading.Event()
+from chromeball.probe import stored
+write, count, interrupted = stored.write_hdr, iter(range(99)), threading.Event()
 def interrupt(*arguments):
     interrupted.set()
     signal.default_int_handler(*arguments)
@@ -35,7 +35,7 @@ def stalling(path, *arguments):
         interrupted.wait(120)
     write(path, *arguments)
 signal.signal(signal.SIGINT, interrupt)
-probe.write_hdr = stalling
+stored.write_hdr = stalling
 cli.main()
 """
 

@@ -102,7 +102,7 @@ def test_ic_light_on_a_cpu_states_its_time_before_it_fetches_anything(ball, monk
         raise ChromeballError("offline")
 
     monkeypatch.setattr("chromeball.relighting.relighter.fetch", fetch)
-    monkeypatch.setattr("chromeball.relighting.cost._cpu_flops", lambda: 1e11)
+    monkeypatch.setattr("chromeball.relighting.cost.cpu_flops", lambda: 1e11)
     with caplog.at_level(logging.INFO, "chromeball"):
         for options in ({}, QUICK):
             with pytest.raises(ChromeballError, match="offline"):

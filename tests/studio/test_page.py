@@ -180,10 +180,11 @@ def test_a_render_holds_up_no_other_tab_and_a_new_photo_ends_it(studio, address,
     other = Driver(studio.page.context.browser.new_page(), address)
     before = stage(other, yard)
     stage(studio, yard, Size=1.234)
-    studio.press("Render full size")
-    expect(studio["#get-picture"]).to_contain_text("rendering")
+    studio.download(lambda: studio.press("Render full size"))
     (renderer,) = workers()
-    renderer.suspend()  # a render that takes as long as the test needs
+    renderer.suspend()  # so the next render takes as long as the test needs
+    studio.press("Render passes")
+    expect(studio["#get-passes"]).to_contain_text("Cancel")
     other.set("Azimuth", -90)
     assert np.abs(other.rest() - before).max() > 40
     other.page.close()
@@ -232,7 +233,7 @@ def relit(studio):
 
 
 def test_relighting_follows_the_prompt_the_strength_and_the_subject(studio, yard, ball, models, monkeypatch, tmp_path):
-    monkeypatch.setattr(cost, "_cpu_flops", lambda: 1e15)
+    monkeypatch.setattr(cost, "cpu_flops", lambda: 1e15)
     studio.drop(yard)
     expect(studio.number("Strength")).to_be_enabled()
     relight_tab(studio, ball, "ic-light", "left")

@@ -79,8 +79,8 @@ def test_a_cameras_shoulder_holds_back_the_light_from_above_and_keeps_its_shadow
     """A low sun behind the camera lights things far more than it does the ground that sets the exposure."""
     sun = spot(direction(torch.tensor(3.0), torch.tensor(0.2)), 1, 256)[..., None]
     Probe((0.05 + sun).expand(-1, -1, 3).numpy()).save(tmp_path / "sun.exr")
-    views = views_of_panoramas(Panoramas([tmp_path / "sun.exr"]).bank(CPU), 4 / 3, (2, 2), dice(24))
-    _, exposed = develop(views, (42, 56), dice(24, 1))
+    views = views_of_panoramas(Panoramas([tmp_path / "sun.exr"]).bank(CPU), 4 / 3, (2, 2), dice(96))
+    _, exposed = develop(views, (42, 56), dice(96, 1))
     gains = exposed.fill[..., 0, 1] / views.fill[..., 0, 1]
     above, below = gains[:, 0], gains[:, -1]
     assert torch.allclose(exposed.sun[:, 1] / views.sun[:, 1], above, rtol=1e-3)
