@@ -9,6 +9,8 @@ import psutil
 from PIL import Image
 from playwright.sync_api import expect
 
+from chromeball.progress import track
+
 PATIENCE_SECONDS = 150
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
@@ -97,6 +99,12 @@ class Driver:
 
 def levels(file):
     return np.array(Image.open(file).convert("RGB"), int)
+
+
+def endless_render(*arguments, **options):
+    """For a worker process, which imports it from here."""
+    for _ in track(range(6000), "rendering"):
+        time.sleep(0.1)
 
 
 def workers():

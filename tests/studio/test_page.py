@@ -20,7 +20,7 @@ from chromeball.probe.clicks import PixelCamera
 from chromeball.relighting import cost
 from tests import loopback_hub
 from tests.relighting.standins import sphere, with_alpha
-from tests.studio.driver import Driver, levels, workers
+from tests.studio.driver import Driver, endless_render, levels, workers
 
 SIZE = (240, 180)
 CAMERA = {"Lens": 60, "Pitch": -25, "Roll": 0}
@@ -176,15 +176,14 @@ def test_each_download_has_its_own_row_and_is_withdrawn_when_out_of_date(studio,
     expect(studio[".download a[href]"]).to_have_count(2)
 
 
-def test_a_render_holds_up_no_other_tab_and_a_new_photo_ends_it(studio, address, yard, photo):
+def test_a_render_holds_up_no_other_tab_and_a_new_photo_ends_it(studio, address, yard, photo, monkeypatch):
     other = Driver(studio.page.context.browser.new_page(), address)
     before = stage(other, yard)
     stage(studio, yard, Size=1.234)
-    studio.download(lambda: studio.press("Render full size"))
+    monkeypatch.setattr("chromeball.service.backend._insert", endless_render)
+    studio.press("Render full size")
+    expect(studio["#get-picture"]).to_contain_text("rendering")
     (renderer,) = workers()
-    renderer.suspend()  # so the next render takes as long as the test needs
-    studio.press("Render passes")
-    expect(studio["#get-passes"]).to_contain_text("Cancel")
     other.set("Azimuth", -90)
     assert np.abs(other.rest() - before).max() > 40
     other.page.close()
