@@ -8,10 +8,12 @@ import math
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from chromeball.light.colour import luminance
-from chromeball.light.frame import directions, energy, from_directions, resize
+from chromeball.light.fields import from_strips
+from chromeball.light.frame import directions, energy, resize
 
 _REACH = math.radians(60)
 _RINGS = 32
@@ -58,40 +60,46 @@ class Glow:
 
     def within(self, radiance: Tensor, towards: Tensor, up: Tensor) -> Tensor:
         """The part of a map that is this glow. Without it a texel lies between its own colour and the sky's."""
-        glow, sky = self._glow_and_sky(len(radiance), towards, up, lift=_HORIZON_FADE)
-        excess = (radiance - sky).clamp_(min=0)
-        share = glow / luminance(excess).clamp_(min=1e-20)[..., None]
-        if self.profile.any():
-            share = share.maximum(_in_core(len(radiance), towards))
-        is_brighter = luminance(radiance) > luminance(sky)
-        return excess.mul_(share.clamp_(max=1) * is_brighter[..., None])
+        height = len(radiance)
+
+        def strip(rows: slice) -> Tensor:
+            rays, texels = directions(height, rows=rows), radiance[rows]
+            glow, sky = self._glow_and_sky(rays, towards, up, lift=_HORIZON_FADE)
+            excess = (texels - sky).clamp_(min=0)
+            share = glow / luminance(excess).clamp_(min=1e-20)[..., None]
+            if self.profile.any():
+                share = share.maximum(_in_core(rays, towards, texel_radians=math.pi / height))
+            is_brighter = luminance(texels) > luminance(sky)
+            return excess.mul_(share.clamp_(max=1) * is_brighter[..., None])
+
+        return from_strips((2 * height, height), strip)
 
     def over(self, scenery: Tensor, towards: Tensor, up: Tensor, total: Tensor) -> Tensor:
         """This glow around another direction, with the RGB energy `total`.
 
         It fades over what is darker than the sky, such as a building.
         """
-        glow, sky = self._glow_and_sky(len(scenery), towards, up, lift=0)
-        openness = (2 * luminance(scenery) / luminance(sky).clamp(min=1e-20)).clamp(0.1, 1)
-        glow = glow * openness[..., None]
+        height = len(scenery)
+
+        def strip(rows: slice) -> Tensor:
+            glow, sky = self._glow_and_sky(directions(height, rows=rows), towards, up, lift=0)
+            openness = (2 * luminance(scenery[rows]) / luminance(sky).clamp(min=1e-20)).clamp(0.1, 1)
+            return glow * openness[..., None]
+
+        glow = from_strips((2 * height, height), strip)
         drawn = max(float(energy(glow)), float(luminance(total)) / _MOST_GATHERING, 1e-20)
         return glow * (total / drawn)
 
-    def _glow_and_sky(self, height: int, towards: Tensor, up: Tensor, lift: float) -> tuple[Tensor, Tensor]:
-        """As maps. `lift` lets the glow reach that far below the horizon."""
-
-        def both(rays: Tensor) -> Tensor:
-            glow = self.along(rays, towards) * _above_horizon(rays + lift * up, towards, up)[..., None]
-            return torch.cat([glow, _interpolated(self.sky, _band_places(rays, up))], -1)
-
-        glow, sky = from_directions(height, both).split([1, 3], -1)
-        return glow, sky
+    def _glow_and_sky(self, rays: Tensor, towards: Tensor, up: Tensor, lift: float) -> tuple[Tensor, Tensor]:
+        """In `(..., 3)` directions. `lift` lets the glow reach that far below the horizon."""
+        glow = self.along(rays, towards) * _above_horizon(rays + lift * up, towards, up)[..., None]
+        return glow, _interpolated(self.sky, _band_places(rays, up))
 
 
-def _in_core(height: int, towards: Tensor) -> Tensor:
-    """A map that is 1 in a glow's core, which is never smaller than the texels around its light, and 0 away from it."""
-    radius = max(_CORE, 1.5 * math.pi / height)
-    return from_directions(height, lambda rays: (2 - (rays - towards).norm(dim=-1, keepdim=True) / radius).clamp(0, 1))
+def _in_core(rays: Tensor, towards: Tensor, texel_radians: float) -> Tensor:
+    """1 in a glow's core, which is never smaller than the texels around its light, and 0 away from it."""
+    radius = max(_CORE, 1.5 * texel_radians)
+    return (2 - (rays - towards).norm(dim=-1, keepdim=True) / radius).clamp(0, 1)
 
 
 def _ring_places(rays: Tensor, towards: Tensor) -> Tensor:
@@ -124,4 +132,5 @@ def _quantiles(values: Tensor, places: Tensor, count: int, quantile: float) -> T
 def _interpolated(bins: Tensor, places: Tensor) -> Tensor:
     """Between the centres of bins."""
     places = (places - 0.5).clamp(0, len(bins) - 1)
-    return torch.lerp(bins[places.floor().long()], bins[places.ceil().long()], places.frac()[..., None])
+    below, above = (F.embedding(index.long(), bins) for index in (places.floor(), places.ceil()))
+    return torch.lerp(below, above, places.frac()[..., None])
