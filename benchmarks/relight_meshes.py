@@ -67,7 +67,8 @@ def shoot(mesh: Path, panoramas: list[Path], rng: random.Random) -> list[Shot]:
             level = resize(chromeball.Probe.load(path).tensor, 256).roll(rng.randrange(512), 1)
             half_turn = mi.ScalarTransform4f().rotate([0, 1, 0], 180)
             sky = {"type": "envmap", "bitmap": mi.Bitmap(level.numpy() + 1e-20), "to_world": half_turn}
-            film = tracer.world(sky, *shapes).trace(view, Window(0, 0, SIDE, SIDE, 1), SAMPLES, 0, depth=4)
+            sensor = tracer.camera(view, Window(0, 0, SIDE, SIDE, 1), SAMPLES)
+            film = tracer.world(sky, *shapes).trace(sensor, seed=0, depth=4)
             alpha = film[..., 3]
             linear = film[..., :3] / alpha[..., None].clamp(min=1e-3)
             gain = BRIGHT / luminance(linear[alpha > 0.99]).quantile(0.95)
