@@ -21,8 +21,6 @@ from chromeball.light.lights import Light
 from chromeball.probe.header import Header, camera_crc32
 from chromeball.probe.record import LINEAR_PHOTO, Record
 from chromeball.probe.stored import StoredProbe, read_probe, write_probe
-from chromeball.probe.stored import preview_path as preview_path
-from chromeball.probe.stored import probe_files as probe_files
 from chromeball.probe.track import Track
 
 
