@@ -10,6 +10,7 @@ from PIL import Image
 import chromeball
 from benchmarks.filming import write_clip
 from chromeball.light.frame import direction, lookup, resize
+from chromeball.tracking.geometry import degrees_of
 from tests.programs import program
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -28,6 +29,21 @@ def test_the_whole_pan_shows_in_the_map_in_the_first_frame_s_exposure(clip, pan,
     assert (lookup(resize(probe.ambient, 64), rays) / truth).log2().abs().median() < 0.15
     assert probe.camera.size == (320, 192) and probe.record.source == "take.mp4"
     assert torch.allclose(probe.track.rotations, orientations[0].T @ orientations, atol=0.02)
+
+
+@pytest.mark.parametrize("wrong_by", [-10, 10])
+def test_correcting_the_lens_corrects_the_track_and_undoing_that_restores_it(clip, tmp_path, wrong_by):
+    right = chromeball.estimate(clip, "instant")
+    wrong = chromeball.estimate(clip, "instant", fov=right.camera.fov_degrees + wrong_by)
+    path = wrong.save(tmp_path / "take.exr")
+
+    def worst_error(track):
+        return max(map(degrees_of, (track.rotations.mT @ right.track.rotations).numpy()))
+
+    chromeball.edit(path, fov=right.camera.fov_degrees)
+    assert worst_error(wrong.track) > 5
+    assert worst_error(chromeball.Probe.load(path).track) < 1
+    assert torch.allclose(chromeball.edit(path, undo=True).track.rotations, wrong.track.rotations, atol=1e-4)
 
 
 def test_a_folder_resumes_every_shot_and_its_photos_keep_their_names(tmp_path, pan, run):

@@ -13,6 +13,7 @@ from chromeball.files.numbering import move_aside
 from chromeball.files.outputs import Destination, Status, names_a_folder, status_of
 from chromeball.files.plates import Plate, read_plate
 from chromeball.light.camera import Camera
+from chromeball.light.lens import refocus_turns
 from chromeball.probe.clicks import shadow_contrast
 from chromeball.probe.corrections import Step, needs_key, summed
 from chromeball.probe.edits import EditOptions, Edits
@@ -107,7 +108,7 @@ def apply_edits(probe: Probe, edits: Edits, plate: Plate | None = None) -> Probe
     if not edits:
         return probe
     original, steps = _history(probe)
-    return replace(_rebuilt(original, [*steps, _step(probe, edits, plate)]), track=probe.track)
+    return _with_track_of(probe, _rebuilt(original, [*steps, _step(probe, edits, plate)]))
 
 
 def edited_estimate(probe: Probe, edits: Edits, photo: PhotoSource) -> Probe:
@@ -149,7 +150,7 @@ def undone(probe: Probe, everything: bool = False) -> Probe:
         "the probe's edits can no longer be undone, as it was changed in other ways since, or lost its original",
     )
     require(steps or everything, "the probe has no edit to undo")
-    return replace(_rebuilt(original, [] if everything else steps[:-1]), track=probe.track)
+    return _with_track_of(probe, _rebuilt(original, [] if everything else steps[:-1]))
 
 
 def needs_photo(probe: Probe, edits: Edits) -> bool:
@@ -220,3 +221,11 @@ def _rebuilt(original: Probe, steps: Sequence[Step]) -> Probe:
     return Probe.from_parts(
         ambient, key, correction.camera, record, white=original.white, edited=True, original=original
     )
+
+
+def _with_track_of(before: Probe, after: Probe) -> Probe:
+    """A clip's turns were measured through its lens, so they change with it."""
+    if before.track is None:
+        return after
+    rotations = refocus_turns(before.track.rotations, before.camera, after.camera)
+    return replace(after, track=replace(before.track, rotations=rotations))
