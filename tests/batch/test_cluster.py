@@ -2,6 +2,8 @@
 
 import os
 import socket
+import subprocess
+import sys
 from contextlib import closing
 from functools import partial
 from itertools import count, islice
@@ -91,6 +93,32 @@ def test_each_worker_sees_one_gpu(monkeypatch, visible, expected):
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert [each["CUDA_VISIBLE_DEVICES"] for each in cluster.worker_environments(3)] == expected
+
+
+SCRIPT_THAT_IMPORTS_TORCH = """
+import torch
+
+from chromeball.parallel.opening import open_executor
+from chromeball.parallel.options import ParallelOptions
+
+
+def start():
+    return lambda items: ((item, torch.get_num_threads()) for item in items)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(6)
+    with open_executor(ParallelOptions(workers=2)) as executor:
+        print(*{threads for _, threads in executor(start, range(4))})
+"""
+
+
+def test_workers_share_the_cores_though_the_user_s_script_imports_torch_first(tmp_path):
+    script = tmp_path / "label.py"
+    script.write_text(SCRIPT_THAT_IMPORTS_TORCH)
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    finished = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True, timeout=200)
+    assert finished.stdout == "3\n", finished.stderr
 
 
 def test_no_scheduler_or_no_extra_gets_one_line(run, photo, monkeypatch):

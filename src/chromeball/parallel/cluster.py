@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -19,7 +20,7 @@ from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, as_
 from chromeball.errors import ChromeballError, cause, require
 from chromeball.parallel.executor import Executor, Outcomes, Worker, WorkersDied, batched
 from chromeball.parallel.options import ParallelOptions
-from chromeball.progress import log
+from chromeball.progress import log, quiet_decoders
 
 _LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 """With no host, Dask looks up a route to a public address. With no dashboard, it still serves HTTP."""
@@ -65,10 +66,17 @@ def worker_environments(workers: int) -> list[dict[str, str]]:
     return [threads | {"CUDA_VISIBLE_DEVICES": gpus[index % count]} for index in range(workers)]
 
 
+def prepare_worker() -> None:
+    """Runs first in the process of each worker on this machine."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and only its leader should act
+    quiet_decoders()
+    # A worker imports the user's script before Dask sets its environment, so torch may have taken every core by now.
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+
+
 def _local_cluster(workers: int) -> SpecCluster:
-    # Ctrl-C reaches the whole process group. Only this process should act on it.
-    preload = f"import signal\nsignal.signal({signal.SIGINT:d}, signal.SIG_IGN)"
-    preload += "\nfrom chromeball.progress import quiet_decoders\nquiet_decoders()"
+    preload = f"from {__name__} import prepare_worker\nprepare_worker()"
     options = {**_LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL, "preload": [preload]}
     return SpecCluster(
         {
