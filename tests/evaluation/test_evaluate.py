@@ -107,6 +107,7 @@ def test_a_composite_sees_exposure_and_leaves_out_what_no_scene_shows(panoramas,
     assert scores["sun_degrees"] < 1 > scores["sun_colour_degrees"]
     assert (scores["sun_missed"], scores["constant"]["sun_missed"]) == (0, 1)
     assert "sun_invented" not in report.table()
+    assert report.table().count("unknown") == len(report.scores), "one scene gives no interval"
     assert scores["rows"][0]["sun_invented"] is None
 
 

@@ -49,7 +49,8 @@ class Report:
         """The scores as a table in plain text."""
         lines = [self.title, f"{'':22}{'estimate':>9}  {'95% interval':17}{'constant':>9}"]
         for name, (value, low, high) in self.scores.items():
-            lines.append(f"{name:22}{value:9.3f}  {f'{low:.3f} to {high:.3f}':17}{self.constant[name].value:9.3f}")
+            interval = f"{low:.3f} to {high:.3f}" if low < high else "unknown"  # as with a single scene
+            lines.append(f"{name:22}{value:9.3f}  {interval:17}{self.constant[name].value:9.3f}")
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:
