@@ -5,6 +5,7 @@ round the light. Both are measured as quantiles, which a cloud, a tree or a wall
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -62,8 +63,7 @@ class Glow:
         """The part of a map that is this glow. Without it a texel lies between its own colour and the sky's."""
         height = len(radiance)
 
-        def strip(rows: slice) -> Tensor:
-            rays, texels = directions(height, rows=rows), radiance[rows]
+        def glowing(rays: Tensor, texels: Tensor) -> Tensor:
             glow, sky = self._glow_and_sky(rays, towards, up, lift=_HORIZON_FADE)
             excess = (texels - sky).clamp_(min=0)
             share = glow / luminance(excess).clamp_(min=1e-20)[..., None]
@@ -72,21 +72,20 @@ class Glow:
             is_brighter = luminance(texels) > luminance(sky)
             return excess.mul_(share.clamp_(max=1) * is_brighter[..., None])
 
-        return from_strips((2 * height, height), strip)
+        return _drawn_within_reach(towards, radiance, glowing)
 
     def over(self, scenery: Tensor, towards: Tensor, up: Tensor, total: Tensor) -> Tensor:
         """This glow around another direction, with the RGB energy `total`.
 
         It fades over what is darker than the sky, such as a building.
         """
-        height = len(scenery)
 
-        def strip(rows: slice) -> Tensor:
-            glow, sky = self._glow_and_sky(directions(height, rows=rows), towards, up, lift=0)
-            openness = (2 * luminance(scenery[rows]) / luminance(sky).clamp(min=1e-20)).clamp(0.1, 1)
+        def unhidden(rays: Tensor, texels: Tensor) -> Tensor:
+            glow, sky = self._glow_and_sky(rays, towards, up, lift=0)
+            openness = (2 * luminance(texels) / luminance(sky).clamp(min=1e-20)).clamp(0.1, 1)
             return glow * openness[..., None]
 
-        glow = from_strips((2 * height, height), strip)
+        glow = _drawn_within_reach(towards, scenery, unhidden)
         drawn = max(float(energy(glow)), float(luminance(total)) / _MOST_GATHERING, 1e-20)
         return glow * (total / drawn)
 
@@ -94,6 +93,21 @@ class Glow:
         """In `(..., 3)` directions. `lift` lets the glow reach that far below the horizon."""
         glow = self.along(rays, towards) * _above_horizon(rays + lift * up, towards, up)[..., None]
         return glow, _interpolated(self.sky, _band_places(rays, up))
+
+
+def _drawn_within_reach(towards: Tensor, radiance: Tensor, draw: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """The map that `draw` makes of directions and their texels. It is black where no glow reaches, which is most."""
+    height = len(radiance)
+
+    def strip(rows: slice) -> Tensor:
+        rays = directions(height, rows=rows)
+        is_reached = rays @ towards > math.cos(_REACH)
+        columns = is_reached.any(0).nonzero()[:, 0]
+        drawn = draw(rays.index_select(1, columns), radiance[rows].index_select(1, columns))
+        black = drawn.new_zeros(len(rays), 2 * height, drawn.shape[-1])
+        return black.index_copy_(1, columns, drawn)
+
+    return from_strips((2 * height, height), strip)
 
 
 def _in_core(rays: Tensor, towards: Tensor, texel_radians: float) -> Tensor:
