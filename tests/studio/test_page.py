@@ -314,6 +314,15 @@ def test_a_long_relighting_is_announced_and_stops_on_cancel_or_reload(page, ball
         studio.wait_until(lambda: not worker.is_running(), 15)
 
 
+def test_a_studio_that_stops_while_its_page_loads_says_so(studio):
+    studio.page.route("**/studio/targets", lambda route: route.abort())
+    try:
+        studio.page.reload()
+        expect(studio["#messages"]).to_contain_text("the studio has stopped")
+    finally:
+        studio.page.unroute("**/studio/targets")
+
+
 def test_messages_speak_of_the_page(studio):
     shown = {
         "no ground; correct that with --pitch": "no ground; correct that with Pitch",

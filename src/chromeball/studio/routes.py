@@ -98,7 +98,7 @@ PageJob = Annotated[Job, Depends(_named_job)]
 router = APIRouter(prefix="/studio", include_in_schema=False)
 
 
-@router.get("/targets")
+@router.post("/targets")
 async def targets() -> list[str]:
     return list(TARGETS)
 

@@ -88,6 +88,6 @@ export async function startDownloads() {
     scene.addEventListener("change", () => download.show());
     target.addEventListener("change", () => download.show());
   }
-  const targets = await (await fetch("studio/targets")).json();
+  const targets = await call("targets", {});
   target.append(...targets.map((name) => new Option(name, name, false, name === "blender")));
 }

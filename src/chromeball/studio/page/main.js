@@ -4,6 +4,7 @@ import { startDownloads } from "./downloads.js";
 import { startFiles } from "./files.js";
 import { startGuides } from "./guides.js";
 import { startMarks } from "./marks.js";
+import { complain } from "./messages.js";
 import { startPicture } from "./picture.js";
 import { startRelight } from "./relight.js";
 
@@ -22,4 +23,4 @@ startDome();
 startControls();
 startFiles();
 startRelight();
-startDownloads();
+startDownloads().catch(complain);
